@@ -1,0 +1,57 @@
+"""A cache of one array for each image, so that no image passes through a trunk twice."""
+
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Compute = Callable[[Sequence[str]], Array]
+
+
+class ArrayCache:
+    """Keys must be safe as file names. A missing or damaged entry is computed again."""
+
+    def __init__(self, folder: Path, compute: Compute) -> None:
+        self._folder = folder
+        self._compute = compute
+
+    def read(self, keys: Sequence[str]) -> Array:
+        found = {key: array for key in keys if (array := self._load(key)) is not None}
+        if missing := [key for key in keys if key not in found]:
+            for key, array in zip(missing, self._compute(missing), strict=True):
+                self._save(key, array)
+                found[key] = array
+        return np.stack([found[key] for key in keys])
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / f"{key}.npy"
+
+    def _load(self, key: str) -> Array | None:
+        try:
+            array: Array = np.load(self._path(key), allow_pickle=False)
+            os.utime(self._path(key))  # `trim` goes by the time of last use
+        except (OSError, ValueError, EOFError):
+            return None
+        return array
+
+    def _save(self, key: str, array: Array) -> None:
+        path = self._path(key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{uuid.uuid4().hex}.npy")
+        np.save(partial, array, allow_pickle=False)
+        partial.replace(path)
+
+
+def trim(root: Path, max_bytes: int) -> None:
+    """Delete the least recently used entries of all caches under `root` until the rest fit."""
+    entries = [(path.stat(), path) for path in root.rglob("*.npy")]
+    kept = 0
+    for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        kept += stat.st_size
+        if kept > max_bytes:
+            path.unlink(missing_ok=True)

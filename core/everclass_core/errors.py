@@ -1,0 +1,40 @@
+"""Failures that a user can act on. Each message says what to do next."""
+
+
+class EverclassError(Exception):
+    """Carries the `code` and HTTP `status` under which the API reports it."""
+
+    status = 400
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class Unauthorized(EverclassError):
+    status = 401
+
+
+class NotFound(EverclassError):
+    status = 404
+
+
+class Conflict(EverclassError):
+    status = 409
+
+
+class TooLarge(EverclassError):
+    status = 413
+
+
+class Invalid(EverclassError):
+    status = 422
+
+
+class Overloaded(EverclassError):
+    status = 429
+
+
+class Unavailable(EverclassError):
+    status = 503

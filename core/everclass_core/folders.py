@@ -1,0 +1,31 @@
+"""Images in folders, as people keep them."""
+
+import os
+from pathlib import Path
+
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files and what file managers leave behind."""
+    return (name.startswith(".") and name != "..") or name.lower() in _CLUTTER
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Sorted, without clutter. Links are followed, each linked folder once."""
+    files: list[Path] = []
+    visited = set()
+    for parent, children, names in os.walk(folder, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            children.clear()
+            continue
+        visited.add(real)
+        children[:] = sorted(name for name in children if not is_clutter(name))
+        files.extend(Path(parent, name) for name in names if not is_clutter(name))
+    return sorted(files)
+
+
+def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """The files of each subfolder that has any, by the subfolder's name."""
+    children = (each for each in sorted(folder.iterdir()) if not is_clutter(each.name))
+    return {each.name: files for each in children if (files := files_under(each))}

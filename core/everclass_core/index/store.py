@@ -1,0 +1,169 @@
+"""The one module that knows Redis's keys, and the one way in which state changes."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from redis import RedisError
+from redis.client import Pipeline
+
+from everclass_core.errors import NotFound
+from everclass_core.index.connection import connect, redis_unavailable
+from everclass_core.records import (
+    FORMAT,
+    Base,
+    Batch,
+    Evaluation,
+    ImageClass,
+    Job,
+    Promotion,
+    Record,
+    StoredImage,
+    Version,
+)
+from everclass_core.settings import Settings
+
+Key = TypeVar("Key", int, str)
+Row = TypeVar("Row", bound=Record)
+Result = TypeVar("Result")
+
+Write = Pipeline
+"""The writes of one atomic step, which reads see only after the step."""
+
+
+class LeaseLost(Exception):
+    """The lease expired or an operator ended it, so its holder may write nothing more."""
+
+
+class Table(Generic[Key, Row]):
+    """A Redis hash of JSON records. Numbered ones count from 1 and are never deleted."""
+
+    def __init__(self, redis: Any, key: str, row_type: type[Row], noun: str) -> None:
+        self._redis = redis
+        self._key = key
+        self._row_type = row_type
+        self._noun = noun
+
+    def __len__(self) -> int:
+        return int(self._redis.hlen(self._key))
+
+    def __getitem__(self, key: Key) -> Row:
+        if (row := self.find(key)) is None:
+            raise NotFound("not_found", f"There is no {self._noun} {key}: check the number.")
+        return row
+
+    def find(self, key: Key) -> Row | None:
+        return self.many([key]).get(key)
+
+    def many(self, keys: Iterable[Key]) -> dict[Key, Row]:
+        """Those that exist, in the order asked for."""
+        found = {}
+        remaining = iter(keys)
+        while chunk := list(islice(remaining, 5000)):
+            for key, text in zip(chunk, self._redis.hmget(self._key, chunk), strict=True):
+                if text is not None:
+                    found[key] = self._row_type.model_validate_json(text)
+        return found
+
+    def all(self) -> list[Row]:
+        """In no particular order."""
+        return [self._row_type.model_validate_json(text) for text in self._redis.hvals(self._key)]
+
+    def put(self, write: Write, rows: Mapping[Key, Row]) -> None:
+        if rows:
+            texts = {str(key): row.model_dump_json() for key, row in rows.items()}
+            write.hset(self._key, mapping=texts)  # type: ignore[arg-type]
+
+
+class Index:
+    def __init__(self, settings: Settings) -> None:
+        self.redis: Any = connect(settings)
+        self._prefix = prefix = f"{settings.namespace}:{FORMAT}:"
+        redis = self.redis
+        self.classes = Table[int, ImageClass](redis, prefix + "classes", ImageClass, "class")
+        self.images = Table[str, StoredImage](redis, prefix + "images", StoredImage, "image")
+        self.batches = Table[int, Batch](redis, prefix + "batches", Batch, "batch")
+        self.jobs = Table[int, Job](redis, prefix + "jobs", Job, "job")
+        self.bases = Table[int, Base](redis, prefix + "bases", Base, "base")
+        self.versions = Table[int, Version](redis, prefix + "versions", Version, "version")
+        self.evaluations = Table[int, Evaluation](
+            redis, prefix + "evaluations", Evaluation, "evaluation"
+        )
+        self.promotions = Table[int, Promotion](
+            redis, prefix + "promotions", Promotion, "promotion"
+        )
+        self.current_key = prefix + "current"
+        self.revision_key = prefix + "revision"
+        self.open_jobs_key = prefix + "open-jobs"
+        self.lease_key = prefix + "lease"
+        self.progress_key = prefix + "progress"
+        self.workers_key = prefix + "workers"
+        self._changes_key = prefix + "changes"
+
+    def check(self) -> None:
+        try:
+            self.redis.ping()
+        except RedisError as error:
+            raise redis_unavailable(error) from error
+
+    def atomically(self, step: Callable[[Write], Result], *, lease: str | None = None) -> Result:
+        """Run `step` again until no other step came between its reads and its writes."""
+
+        def counted(write: Write) -> Result:
+            write.incr(self._changes_key)
+            return step(write)
+
+        return self._transact(counted, [self._changes_key], lease)
+
+    def while_leased(self, step: Callable[[Write], object], lease: str) -> None:
+        """For frequent writes that no step reads, which would otherwise starve long steps."""
+        self._transact(step, [], lease)
+
+    def _transact(
+        self, step: Callable[[Write], Result], watched: list[str], lease: str | None
+    ) -> Result:
+        def attempt(write: Write) -> Result:
+            if lease is not None and self.redis.get(self.lease_key) != lease:
+                raise LeaseLost
+            write.multi()
+            return step(write)
+
+        keys = watched if lease is None else [*watched, self.lease_key]
+        result: Result = self.redis.transaction(attempt, *keys, value_from_callable=True)
+        return result
+
+    def current(self) -> int | None:
+        number = self.redis.get(self.current_key)
+        return None if number is None else int(number)
+
+    def live_version(self) -> Version | None:
+        number = self.current()
+        return None if number is None else self.versions[number]
+
+    def revision(self) -> int:
+        return int(self.redis.get(self.revision_key) or 0)
+
+    def batch_images(self, batch: int, *, held_out: bool) -> list[str]:
+        return sorted(self.redis.smembers(self._batch_images_key(batch, held_out)))
+
+    def put_batch_images(
+        self, write: Write, batch: int, digests: Collection[str], *, held_out: bool
+    ) -> None:
+        if digests:
+            write.sadd(self._batch_images_key(batch, held_out), *digests)
+
+    def exemplars(self, base: Base) -> dict[int, list[str]]:
+        """Image digests in herding order, for each class in the order of the head's rows."""
+        stored = self.redis.hgetall(self._exemplars_key(base.id))
+        return {class_id: json.loads(stored[str(class_id)]) for class_id in base.classes}
+
+    def put_exemplars(self, write: Write, base: int, exemplars: Mapping[int, list[str]]) -> None:
+        texts = {str(class_id): json.dumps(digests) for class_id, digests in exemplars.items()}
+        write.hset(self._exemplars_key(base), mapping=texts)  # type: ignore[arg-type]
+
+    def _batch_images_key(self, batch: int, held_out: bool) -> str:
+        return f"{self._prefix}batch:{batch}:{'held-out' if held_out else 'training'}"
+
+    def _exemplars_key(self, base: int) -> str:
+        return f"{self._prefix}base:{base}:exemplars"

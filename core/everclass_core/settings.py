@@ -1,0 +1,55 @@
+"""Every setting, read from `EVERCLASS_*` variables. docs/settings.md explains them."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from everclass_core.errors import Invalid
+
+Device = Literal["auto", "cpu", "cuda"]
+
+GIB = 2**30
+
+
+def _default_work_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "everclass"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="EVERCLASS_", env_ignore_empty=True, frozen=True)
+
+    redis_url: SecretStr | None = None
+    blob_url: str | None = None
+    namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")] = "everclass"
+    work_dir: Path = Field(default_factory=_default_work_dir)
+    device: Device = "auto"
+
+    api_key: SecretStr | None = None
+    service_processes: PositiveInt = 1
+    max_waiting_requests: PositiveInt = 128
+    max_upload_bytes: PositiveInt = 20 * GIB
+    max_unpacked_bytes: PositiveInt = 40 * GIB
+    max_entries: PositiveInt = 500_000
+    max_image_bytes: PositiveInt = 256 * 2**20
+    max_image_pixels: PositiveInt = 250_000_000
+    max_label_length: PositiveInt = 200
+
+    recipe: str | None = None
+    worker_name: str | None = None
+    max_forgetting: NonNegativeFloat = 10
+    lease_seconds: PositiveFloat = 15
+    memory_budget_gb: NonNegativeFloat = 2
+    cache_gb: NonNegativeFloat = 20
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = "; ".join(
+            f"EVERCLASS_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()
+        )
+        raise Invalid("bad_setting", f"Fix or unset {faults}.") from None
