@@ -1,0 +1,62 @@
+"""A phase's state at the end of an epoch, in one safetensors file."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+
+def tensors_of(module: nn.Module) -> dict[str, Tensor]:
+    """A copy of the module's state that safetensors accepts."""
+    return {name: value.cpu().contiguous().clone() for name, value in module.state_dict().items()}
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, str]) -> None:
+    """Readers see the old file or the new one, never part of one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    save_file(tensors, partial, notes)
+    partial.replace(path)
+
+
+class Checkpoint:
+    """`path` must belong to one phase: the same start, images and recipe."""
+
+    def __init__(
+        self, path: Path, min_interval: float = 10.0, on_save: Callable[[], None] | None = None
+    ) -> None:
+        self._path = path
+        self._min_interval = min_interval
+        self._on_save = on_save
+        self._saved_at = time.monotonic()
+
+    def save(self, epochs_done: int, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        if time.monotonic() - self._saved_at < self._min_interval:
+            return
+        tensors = {f"network.{name}": value for name, value in tensors_of(network).items()}
+        for position, moments in optimizer.state_dict()["state"].items():
+            for name, value in moments.items():
+                tensors[f"optimizer.{position}.{name}"] = value.cpu().contiguous()
+        write_tensors(self._path, tensors | {"epochs_done": torch.tensor(epochs_done)}, {})
+        self._saved_at = time.monotonic()
+        if self._on_save:
+            self._on_save()
+
+    def restore(self, network: nn.Module, optimizer: torch.optim.Optimizer) -> int:
+        """Returns how many epochs are done: none without a readable file."""
+        try:
+            tensors = load_file(self._path)
+        except (OSError, SafetensorError):
+            return 0
+        network.load_state_dict({name: tensors[f"network.{name}"] for name in network.state_dict()})
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            if key.startswith("optimizer."):
+                _, position, name = key.split(".")
+                moments.setdefault(int(position), {})[name] = value
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        return int(tensors["epochs_done"])

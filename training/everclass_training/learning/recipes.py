@@ -1,0 +1,181 @@
+"""A recipe is a value: everything that decides what a phase learns. It imports no torch."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from everclass_core.errors import Invalid
+
+BUILTIN = Path(__file__).with_name("builtin")
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class BackboneSpec(Section):
+    name: str
+    weights: str = "pretrained"  # or "random", or a file
+    image_size: PositiveInt = 224
+    trained_blocks: PositiveInt | Literal["all"] = 2
+    options: dict[str, Any] = {}
+
+    @property
+    def pretrained(self) -> bool:
+        return self.weights != "random"
+
+
+class Schedule(Section):
+    first_epochs: NonNegativeInt
+    later_epochs: NonNegativeInt
+    first_warmup_epochs: NonNegativeFloat = 0
+    later_warmup_epochs: NonNegativeFloat = 0
+    # What the papers change by protocol. Only a benchmark knows its protocol in advance.
+    later_epochs_after_small_start: PositiveInt | None = None
+    epochs_for_steps_of_two: PositiveInt | None = None
+    batch_size: PositiveInt
+    backbone_lr: NonNegativeFloat
+    head_lr: PositiveFloat
+    later_lr_factor: NonNegativeFloat = 1
+    weight_decay: NonNegativeFloat
+    teacher_share: Share = 0
+    compile: bool = False
+
+
+class Augmentation(Section):
+    token_share: Annotated[float, Field(gt=0, le=1)] = 1
+    crop: Literal["none", "shift", "resized"] = "none"
+    min_crop_area: Annotated[float, Field(gt=0, le=1)] = 0.08
+    flip: bool = False
+    policy: Literal["none", "auto-imagenet", "auto-cifar", "rand"] = "none"
+    erasing: Share = 0
+    mix: Literal["never", "first", "always"] = "never"
+    label_smoothing: Share = 0
+
+    @property
+    def changes_pixels(self) -> bool:
+        choices = (self.crop, self.flip, self.policy, self.erasing, self.mix)
+        return choices != ("none", False, "none", 0, "never")
+
+
+class Distillation(Section):
+    features: NonNegativeFloat = 0
+    features_on: Literal["all", "exemplars"] = "all"
+    attention: NonNegativeFloat = 0
+
+
+class HeadSpec(Section):
+    scale: PositiveFloat = 20
+    imprint: bool = False
+    freeze_old: bool = False
+    logit_adjustment: NonNegativeFloat = 0
+    start: Literal["trained", "discriminant", "class-means"] = "trained"
+    shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.3
+    finetune_epochs: NonNegativeInt = 0
+    finetune_lr: PositiveFloat = 2.5e-3
+
+
+class Exemplars(Section):
+    per_class: NonNegativeInt | Literal["all"] = 20
+    total: PositiveInt | None = None  # when set, it replaces `per_class`
+
+    def quota(self, classes: int) -> int | None:
+        """How many images a class keeps; None for all of them."""
+        if self.total is not None:
+            return max(1, self.total // classes)
+        return None if self.per_class == "all" else self.per_class
+
+
+class Recipe(Section):
+    name: str
+    seed: NonNegativeInt = 0
+    backbone: BackboneSpec
+    schedule: Schedule
+    augmentation: Augmentation = Augmentation()
+    distillation: Distillation = Distillation()
+    head: HeadSpec = HeadSpec()
+    exemplars: Exemplars = Exemplars()
+
+    @model_validator(mode="after")
+    def _heads_have_exemplars(self) -> Self:
+        needs_them = self.head.finetune_epochs or self.head.start != "trained"
+        if needs_them and self.exemplars.quota(1) == 0:
+            raise ValueError(
+                'with no exemplars, set head.finetune_epochs = 0 and head.start = "trained"'
+            )
+        return self
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem for path in BUILTIN.glob("*.toml"))
+
+
+def load_recipe(name_or_file: str, *, cuda: bool = False) -> Recipe:
+    """Resolve a built-in name or a TOML file; with `cuda`, its `[cuda.*]` tables apply too."""
+    tables = _resolve(name_or_file, Path(), cuda, seen=())
+    try:
+        return Recipe.model_validate(tables)
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc'])) or 'recipe'}: {fault['msg']}"
+            for fault in error.errors()
+        )
+        raise Invalid(
+            "bad_recipe", f"Fix the recipe {name_or_file} (see docs/recipes.md): {faults}"
+        ) from None
+
+
+def _resolve(source: str, folder: Path, cuda: bool, seen: tuple[Path, ...]) -> dict[str, Any]:
+    builtin = source in builtin_names()
+    path = BUILTIN / f"{source}.toml" if builtin else (folder / source).resolve()
+    if path in seen:
+        raise Invalid("bad_recipe", f"The recipe {source} extends itself: change its `extends`.")
+    tables = _read(path, source)
+    parent = tables.pop("extends", None if builtin else "default")
+    on_cuda = tables.pop("cuda", {})
+    if cuda and isinstance(on_cuda, dict):
+        tables = _merge(tables, on_cuda)
+    inherited = _resolve(str(parent), path.parent, cuda, (*seen, path)) if parent else {}
+    if isinstance(backbone := tables.get("backbone"), dict):
+        weights = backbone.get("weights")
+        if isinstance(weights, str) and weights not in ("pretrained", "random"):
+            backbone["weights"] = str(path.parent / Path(weights).expanduser())
+        replaced = inherited.get("backbone")
+        if isinstance(replaced, dict) and backbone.get("name") not in (None, replaced.get("name")):
+            replaced.pop("options", None)  # they were another model's arguments
+    return _merge(inherited, {"name": path.stem} | tables)
+
+
+def _read(path: Path, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError:
+        raise Invalid(
+            "bad_recipe",
+            f"There is no recipe {source!r}: give a TOML file or one of "
+            f"{', '.join(builtin_names())}.",
+        ) from None
+    except ValueError as error:
+        raise Invalid("bad_recipe", f"Fix the TOML in {source}: {error}") from None
+
+
+def _merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(under.get(key), dict)
+        merged[key] = _merge(under[key], value) if both_tables else value
+    return merged
