@@ -1,0 +1,48 @@
+"""The process that holds torch: it reads one request, writes events, and exits."""
+
+import os
+import sys
+import traceback
+
+from everclass_core.errors import EverclassError
+from everclass_core.lifetime import when_orphaned
+from everclass_core.settings import load_settings
+from everclass_training.worker.messages import Event, Failure, Request
+from everclass_training.worker.stages import overall_progress
+
+
+def main() -> None:
+    when_orphaned(int(sys.argv[1]), lambda: os._exit(1))
+    os.nice(10)  # classification comes first
+    # Libraries print; only events may reach the worker's pipe.
+    events = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def send(event: Event) -> None:
+        print(event.model_dump_json(), file=events)
+
+    def report(stage: str, done: int, total: int) -> None:
+        send(Event(progress=overall_progress(stage, done, total)))
+
+    request = Request.model_validate_json(sys.stdin.buffer.read())
+    try:
+        # Imported here so that the orphan watch already runs while torch loads.
+        from everclass_training.worker.phase import run_phase
+        from everclass_training.worker.start import run_start
+
+        settings = load_settings()
+        if request.start:
+            send(Event(start=run_start(request.start, settings)))
+        elif request.phase:
+            checkpointed = Event(checkpointed=True)
+            send(
+                Event(phase=run_phase(request.phase, settings, report, lambda: send(checkpointed)))
+            )
+    except Exception as error:
+        if not isinstance(error, EverclassError):
+            traceback.print_exc()
+        send(Event(failure=Failure.of(error)))
+
+
+if __name__ == "__main__":
+    main()

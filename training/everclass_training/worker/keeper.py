@@ -1,0 +1,66 @@
+"""Keeps a claim's lease alive while its work runs, and stops the work once it is lost."""
+
+import logging
+import threading
+from contextlib import suppress
+from typing import Self
+
+from redis import RedisError
+
+from everclass_core.index import claims
+from everclass_core.index.store import Index, LeaseLost
+from everclass_core.records import Progress
+from everclass_training.worker.messages import Event
+from everclass_training.worker.stages import overall_progress
+
+log = logging.getLogger(__name__)
+
+
+class Stopping(Exception):
+    """The worker is shutting down."""
+
+
+class LeaseKeeper:
+    def __init__(
+        self, index: Index, held: claims.Claim, lease_seconds: float, stopping: threading.Event
+    ) -> None:
+        self._index = index
+        self._held = held
+        self._lease_seconds = lease_seconds
+        self._stopping = stopping
+        self._progress = Progress(stage="starting", fraction=0)
+        self._lost = False
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._renew, name="lease", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def watch(self, event: Event) -> None:
+        if self._lost:
+            raise LeaseLost
+        if self._stopping.is_set():
+            raise Stopping
+        if event.progress and event.progress.fraction >= self._progress.fraction:
+            self._progress = event.progress
+        if event.checkpointed:
+            with suppress(RedisError):
+                claims.note_checkpoint(self._index, self._held)
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        self.watch(Event(progress=overall_progress(stage, done, total)))
+
+    def _renew(self) -> None:
+        while not self._done.wait(min(1, self._lease_seconds / 5)):
+            try:
+                claims.renew(self._index, self._held, self._lease_seconds, self._progress)
+            except LeaseLost:
+                self._lost = True
+                return
+            except RedisError as error:  # if it is back in time, the work goes on
+                log.warning("Cannot renew the lease: %s", error)

@@ -1,0 +1,63 @@
+"""What the worker and its torch child tell each other, as JSON."""
+
+from typing import Any, Self
+
+from everclass_core.errors import EverclassError
+from everclass_core.records import Base, Progress, Record
+
+
+class PhaseRequest(Record):
+    recipe: dict[str, Any]
+    parent: Base
+    exemplars: dict[int, list[str]]
+    images: dict[str, int]
+    batches: list[int]
+
+
+class PhaseResult(Record):
+    base: Base
+    exemplars: dict[int, list[str]]
+    head: str
+    export_error: float
+
+
+class StartRequest(Record):
+    stored: Base | None  # the live base or, before any, base 0
+
+
+class StartResult(Record):
+    recipe: dict[str, Any]
+    new_start: Base | None
+
+
+class Request(Record):
+    start: StartRequest | None = None
+    phase: PhaseRequest | None = None
+
+
+class Failure(Record):
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        if isinstance(error, EverclassError):
+            return cls(code=error.code, message=error.message)
+        summary = str(error).strip().partition("\n")[0]
+        message = f"{type(error).__name__}: {summary} (see the worker's log)"
+        return cls(code="crashed", message=message)
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether another attempt could go differently."""
+        return self.code in ("blob_store_unavailable", "crashed")
+
+
+class Event(Record):
+    """At most one field is set."""
+
+    progress: Progress | None = None
+    checkpointed: bool = False
+    failure: Failure | None = None
+    start: StartResult | None = None
+    phase: PhaseResult | None = None

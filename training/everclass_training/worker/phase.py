@@ -1,0 +1,64 @@
+"""A phase: from a parent base and new images to a new base in the blob store."""
+
+from collections.abc import Callable
+
+import safetensors.torch
+
+from everclass_core.blobs import Blobs
+from everclass_core.runtime import Graph
+from everclass_core.settings import GIB, Settings
+from everclass_training.learning.checkpoint import Checkpoint
+from everclass_training.learning.device import choose_device
+from everclass_training.learning.inputs import Inputs
+from everclass_training.learning.learner import Learner
+from everclass_training.learning.progress import Report
+from everclass_training.learning.recipes import Recipe
+from everclass_training.worker.export import export_error, export_top
+from everclass_training.worker.messages import PhaseRequest, PhaseResult
+from everclass_training.worker.workspace import checkpoint_path, pixel_reader, trunk_cache
+
+_IMAGES_TO_COMPARE = 5
+
+
+def run_phase(
+    request: PhaseRequest, settings: Settings, report: Report, on_checkpoint: Callable[[], None]
+) -> PhaseResult:
+    parent, blobs, device = request.parent, Blobs(settings), choose_device(settings.device)
+    recipe = Recipe.model_validate(request.recipe | {"backbone": parent.recipe["backbone"]})
+    learner = Learner.start(recipe, device, load_weights=False)
+    backbone = learner.backbone
+    backbone.trunk.load_state_dict(safetensors.torch.load(blobs.get(parent.trunk_weights)))
+    weights = safetensors.torch.load(blobs.get(parent.learner_weights))
+    learner.restore(weights, parent.phases, request.exemplars)
+
+    read_pixels = pixel_reader(blobs, parent.image_size)
+    inputs = Inputs(
+        read_pixels,
+        backbone.trunk,
+        device,
+        trunk_cache(settings, parent.trunk_onnx),
+        round(settings.memory_budget_gb * GIB),
+    )
+    checkpoint = Checkpoint(checkpoint_path(settings, request), on_save=on_checkpoint)
+    learned = learner.learn(request.images, inputs, report, checkpoint)
+
+    report("exporting", 0, 1)
+    top_onnx = export_top(backbone)
+    error = export_error(
+        backbone,
+        Graph(blobs.get(parent.trunk_onnx), settings.device),
+        Graph(top_onnx, settings.device),
+        read_pixels(list(request.images)[:_IMAGES_TO_COMPARE]),
+    )
+    embeddings = safetensors.torch.save({"embeddings": learned.exemplar_embeddings})
+    base = parent.but(
+        recipe=recipe.model_dump(),
+        learner_weights=blobs.put(safetensors.torch.save(learner.tensors())),
+        top_onnx=blobs.put(top_onnx),
+        exemplar_embeddings=blobs.put(embeddings),
+        phases=learner.phases,
+        classes=list(learner.exemplars),
+        absorbed=[*parent.absorbed, *request.batches],
+    )
+    head = blobs.put(learned.head.to_bytes())
+    return PhaseResult(base=base, exemplars=learner.exemplars, head=head, export_error=error)

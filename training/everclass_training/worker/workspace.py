@@ -1,0 +1,32 @@
+"""A worker's own disk: caches and checkpoints, all of which can be made again."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from everclass_core.blobs import Blobs, digest_of
+from everclass_core.images import Pixels, decode
+from everclass_core.settings import Settings
+from everclass_training.worker.messages import PhaseRequest
+
+
+def cache_root(settings: Settings) -> Path:
+    return settings.work_dir / settings.namespace / "cache"
+
+
+def trunk_cache(settings: Settings, trunk_onnx: str) -> Path:
+    return cache_root(settings) / trunk_onnx[:32]
+
+
+def checkpoint_folder(settings: Settings) -> Path:
+    return settings.work_dir / settings.namespace / "checkpoints"
+
+
+def checkpoint_path(settings: Settings, request: PhaseRequest) -> Path:
+    phase = digest_of(request.model_dump_json().encode())
+    return checkpoint_folder(settings) / f"{phase}.safetensors"
+
+
+def pixel_reader(blobs: Blobs, size: int) -> Callable[[Sequence[str]], Pixels]:
+    return lambda digests: np.stack([decode(blobs.get(digest), size) for digest in digests])
