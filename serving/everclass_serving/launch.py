@@ -1,0 +1,67 @@
+"""Starting the BentoML server, after checking what would otherwise leave its port hanging."""
+
+import errno
+import ipaddress
+import os
+import socket
+import tempfile
+
+from everclass_core.errors import Invalid, Unavailable
+from everclass_core.settings import Settings
+from everclass_core.telemetry import disable_telemetry
+
+PARENT_PID_VARIABLE = "_EVERCLASS_PARENT_PID"
+
+
+def check_address(host: str, port: int, settings: Settings, *, no_auth: bool) -> str:
+    """Returns the IP address to listen on."""
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, kind, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+        ip = str(address[0])
+        if not (ipaddress.ip_address(ip).is_loopback or settings.api_key or no_auth):
+            raise Invalid(
+                "no_api_key",
+                f"Anyone who reaches {host} could change the model: set EVERCLASS_API_KEY, "
+                "or pass --no-auth.",
+            )
+        with socket.socket(family, kind) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            message = (
+                f"Port {port} is in use: stop what listens there, or choose another with --port."
+            )
+        else:
+            message = f"Cannot listen on {host}:{port} ({error.strerror}): change --host or --port."
+        raise Unavailable("bad_address", message) from None
+    return ip
+
+
+def run_service(settings: Settings, ip: str, port: int) -> None:
+    disable_telemetry()
+    from everclass_core.runtime import uses_cuda
+    from everclass_serving.context import Context
+
+    uses_cuda(settings.device)
+    Context(settings).index.check()
+    # BentoML wipes parts of its home at start, so each instance has its own.
+    with tempfile.TemporaryDirectory(prefix="bentoml-", dir=settings.work_dir) as home:
+        os.environ["BENTOML_HOME"] = home
+        os.environ[PARENT_PID_VARIABLE] = str(os.getpid())
+        from _bentoml_impl.loader import load
+        from _bentoml_impl.server import serve_http
+        from bentoml._internal.log import configure_server_logging
+
+        service = "everclass_serving.service:Everclass"
+        configure_server_logging()
+        load(service, home).inject_config()
+        # What `bentoml serve` calls; the public wrapper cannot bound the shutdown.
+        serve_http(
+            service,
+            working_dir=home,
+            host=ip,
+            port=port,
+            timeout_graceful_shutdown=5,
+        )

@@ -1,0 +1,85 @@
+"""The BentoML service."""
+
+import logging
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import bentoml
+from bentoml._internal.server.http.traffic import TimeoutMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from everclass_core.api import Classification
+from everclass_core.lifetime import when_orphaned
+from everclass_core.settings import load_settings
+from everclass_serving.api import create_api
+from everclass_serving.context import Context
+from everclass_serving.launch import PARENT_PID_VARIABLE
+
+settings = load_settings()
+api = create_api()
+
+
+class ApiFirst:
+    """Hands the API its requests before BentoML's router sees them.
+
+    BentoML would answer /v1/classify itself, by fetching any URL in a text field and with a 500
+    for a bad image, and would answer unknown /v1 paths in an error format of its own.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        ours = scope["type"] == "http" and scope["path"].startswith(("/v1/", "/livez", "/readyz"))
+        await (api if ours else self._app)(scope, receive, send)
+
+
+class UntimedService(bentoml.Service[Any]):
+    """Without BentoML's timeout, which no setting removes.
+
+    A short one would cut off uploads. A long one fills memory, because each request's timer is
+    kept until it expires.
+    """
+
+    def to_asgi(self, is_main: bool = True) -> Any:
+        app: Any = super().to_asgi(is_main)
+        app.user_middleware = [
+            each for each in app.user_middleware if each.cls is not TimeoutMiddleware
+        ]
+        return app
+
+
+@bentoml.service(
+    name="everclass",
+    workers=settings.service_processes,
+    service_class=UntimedService,
+    metrics={"enabled": False},  # its own add series for every path ever asked for
+    logging={"access": {"enabled": False}},
+)
+@bentoml.asgi_app(api)
+class Everclass:
+    """An image classifier that keeps serving while it learns new classes."""
+
+    def __init__(self) -> None:
+        if parent := os.environ.get(PARENT_PID_VARIABLE):
+            when_orphaned(int(parent), lambda: os.kill(os.getpid(), signal.SIGKILL))
+        logging.getLogger("everclass_serving").setLevel(logging.INFO)
+        api.state.context = self._context = Context(settings)
+        self._context.switcher.start()
+
+    @bentoml.on_shutdown
+    def stop(self) -> None:
+        self._context.switcher.stop()
+
+    @bentoml.api(route="/v1/classify")
+    async def classify(self, files: list[Path], top_k: int = 5) -> Classification:
+        """Classify images, in the order sent."""
+        # Declaring this tells BentoML's client of the route. The body runs for callers within
+        # the process; over HTTP, `ApiFirst` answers.
+        images = [(file.name, file.read_bytes()) for file in files]
+        return await self._context.classifier.classify(images, top_k)
+
+
+Everclass.add_asgi_middleware(ApiFirst)

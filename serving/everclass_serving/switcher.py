@@ -1,0 +1,89 @@
+"""Follows the live version: load and warm it beside the old one, then switch."""
+
+import logging
+import threading
+import time
+
+from redis import RedisError
+
+from everclass_core.errors import EverclassError, Unavailable
+from everclass_core.index.store import Index
+from everclass_core.records import Version
+from everclass_core.runtime import Model, ModelLoader
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.2
+_RETRY_SECONDS = 5.0
+_CATCH_UP_SECONDS = 30.0
+
+
+class Switcher:
+    def __init__(self, index: Index, loader: ModelLoader) -> None:
+        self.model: Model | None = None
+        """Requests read this once, so that each is answered by one version throughout."""
+        self.load_error: str | None = None
+        self._index = index
+        self._loader = loader
+        self._lock = threading.Lock()
+        self._failed: tuple[int, float] | None = None  # the version, and when to try it again
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        self._poll()
+        threading.Thread(target=self._follow, name="switcher", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def catch_up(self) -> None:
+        """Routes call this before they report a promotion, so a client can act on it at once."""
+        if self._lock.acquire(timeout=_CATCH_UP_SECONDS):
+            try:
+                self._switch_if_behind()
+            finally:
+                self._lock.release()
+
+    def check_loads(self, version: Version) -> None:
+        with self._lock:
+            self._load(version)
+
+    def _follow(self) -> None:
+        while not self._stopped.wait(_POLL_SECONDS):
+            self._poll()
+
+    def _poll(self) -> None:
+        try:
+            self.catch_up()
+        except RedisError:
+            self._stopped.wait(1)  # classifying needs no Redis; other routes report its absence
+        except Exception:
+            log.exception("Cannot read the live version")
+            self._stopped.wait(_RETRY_SECONDS)
+
+    def _switch_if_behind(self) -> None:
+        wanted = self._index.current()
+        if wanted is None or (self.model and self.model.version.id == wanted):
+            self.load_error = None
+            return
+        if self._failed and self._failed[0] == wanted and time.monotonic() < self._failed[1]:
+            return
+        version = self._index.versions[wanted]
+        try:
+            self.model = self._load(version)
+        except EverclassError as error:
+            self._failed = (wanted, time.monotonic() + _RETRY_SECONDS)
+            if error.message != self.load_error:
+                log.error("%s", error.message)
+            self.load_error = error.message
+        else:
+            self.load_error = None
+            log.info("Serving version %d on %s", wanted, self.model.trunk.provider)
+
+    def _load(self, version: Version) -> Model:
+        try:
+            return self._loader.load(version)
+        except Exception as error:  # ONNX Runtime's exceptions share no base class
+            raise Unavailable(
+                "version_does_not_load", f"Version {version.id} does not load. {error}"
+            ) from error
