@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from timm.layers.drop import DropPath
 from torch import Tensor, nn
 
 from everclass_core.errors import Invalid
@@ -38,9 +39,7 @@ def train(
     frozen_values = frozen_rows.clone()
     pieces = 1
 
-    network.train()
-    if recipe.backbone.pretrained:
-        _freeze_batch_statistics(network)
+    _set_training_mode(network, recipe, phase)
     for epoch in range(checkpoint.restore(network, optimizer) if checkpoint else 0, epochs):
         seed_torch(recipe.seed, phase, epoch + 1)  # so a resumed phase draws the same numbers
         total = torch.zeros((), device=objective.rows.device)
@@ -106,8 +105,11 @@ def _optimizer(network: Network, recipe: Recipe, phase: int) -> torch.optim.Adam
     return torch.optim.AdamW(groups, fused=True)
 
 
-def _freeze_batch_statistics(network: Network) -> None:
-    """A few photos of a few classes would ruin statistics gathered on millions."""
+def _set_training_mode(network: Network, recipe: Recipe, phase: int) -> None:
+    network.train()
     for module in network.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+        # A few photos of a few classes would ruin statistics gathered on millions.
+        if isinstance(module, nn.modules.batchnorm._BatchNorm) and recipe.backbone.pretrained:
+            module.eval()
+        if isinstance(module, DropPath) and phase and not recipe.augmentation.later_drop_path:
             module.eval()

@@ -65,6 +65,7 @@ class Augmentation(Section):
     erasing: Share = 0
     mix: Literal["never", "first", "always"] = "never"
     label_smoothing: Share = 0
+    later_drop_path: bool = True
 
     @property
     def changes_pixels(self) -> bool:

@@ -50,10 +50,14 @@ def _blank(backbone: Backbone) -> Tensor:
 
 def _export(module: nn.Module, example: Tensor, input_name: str, output_name: str) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    module = copy.deepcopy(module).cpu().eval()
+    for layer in module.modules():
+        if hasattr(layer, "fused_attn"):  # the exporter cannot translate it for every timm model
+            vars(layer)["fused_attn"] = False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
-            copy.deepcopy(module).cpu().eval(),
+            module,
             (example.cpu(),),
             input_names=[input_name],
             output_names=[output_name],

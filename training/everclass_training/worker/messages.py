@@ -19,6 +19,7 @@ class PhaseResult(Record):
     exemplars: dict[int, list[str]]
     head: str
     export_error: float
+    device: str
 
 
 class StartRequest(Record):

@@ -61,4 +61,10 @@ def run_phase(
         absorbed=[*parent.absorbed, *request.batches],
     )
     head = blobs.put(learned.head.to_bytes())
-    return PhaseResult(base=base, exemplars=learner.exemplars, head=head, export_error=error)
+    return PhaseResult(
+        base=base,
+        exemplars=learner.exemplars,
+        head=head,
+        export_error=error,
+        device=str(learner.head.weight.device),
+    )

@@ -99,4 +99,5 @@ class Runner:
         candidate = judge(index, evaluator, result, live, self._settings.max_forgetting)
         version = versions.publish(index, held, candidate)
         shutil.rmtree(checkpoint_folder(self._settings), ignore_errors=True)
-        log.info("Version %d: %s", version.id, version.rejected or "promoted")
+        verdict = version.rejected or "promoted"
+        log.info("Version %d, trained on %s: %s", version.id, result.device, verdict)

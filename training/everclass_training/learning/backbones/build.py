@@ -1,5 +1,6 @@
 """From a recipe's `[backbone]` table to a trunk and a top."""
 
+from collections.abc import Callable
 from typing import Any
 
 import timm
@@ -7,12 +8,15 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from everclass_core.errors import EverclassError, Invalid, Unavailable
-from everclass_training.learning.backbones import vitil
 from everclass_training.learning.backbones.contract import Backbone, Top, Trunk
+from everclass_training.learning.backbones.nest import create_nest
 from everclass_training.learning.backbones.stages import ModelTop, split_stages
 from everclass_training.learning.backbones.tokens import split_transformer
+from everclass_training.learning.backbones.vitil import create_vitil
 from everclass_training.learning.backbones.weights import weight_source
 from everclass_training.learning.recipes import BackboneSpec
+
+_PAPERS_MODELS: dict[str, Callable[..., Any]] = {"vitil": create_vitil, "nest": create_nest}
 
 
 def build_backbone(spec: BackboneSpec, *, load_weights: bool = True) -> Backbone:
@@ -39,10 +43,10 @@ def _split(model: Any, spec: BackboneSpec) -> Backbone:
 
 
 def _create(spec: BackboneSpec, pretrained: bool) -> Any:
-    if spec.name == vitil.NAME:
+    if create := _PAPERS_MODELS.get(spec.name):
         if pretrained:
             raise Invalid("bad_recipe", f'{spec.name} needs backbone.weights = "random".')
-        return vitil.create_vitil(spec.image_size, **spec.options)
+        return create(spec.image_size, **spec.options)
     try:
         config = timm.get_pretrained_cfg(spec.name, allow_unregistered=False)
     except RuntimeError:
@@ -50,7 +54,9 @@ def _create(spec: BackboneSpec, pretrained: bool) -> Any:
             "bad_recipe",
             f"timm has no model {spec.name!r}: set backbone.name to one of timm.list_models().",
         ) from None
-    sized: dict[str, Any] = {"img_size": spec.image_size} if config and config.fixed_input_size else {}
+    sized: dict[str, Any] = (
+        {"img_size": spec.image_size} if config and config.fixed_input_size else {}
+    )
     try:
         return timm.create_model(
             spec.name,

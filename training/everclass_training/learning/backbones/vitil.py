@@ -8,8 +8,6 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-NAME = "vitil"
-
 
 class ConvStem(nn.Module):
     """3×3 convolutions in the place of a patch layer; the last one has the model's width."""
