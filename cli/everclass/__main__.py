@@ -1,0 +1,3 @@
+from everclass.main import main
+
+main()

@@ -1,0 +1,91 @@
+"""How commands show things: results on standard output, progress and errors on standard error."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from everclass_core.records import Accuracies, Accuracy
+
+ERROR_PREFIX = "error: "
+
+Url = Annotated[
+    str | None,
+    typer.Option(envvar="EVERCLASS_URL", help="The service.", show_default="http://127.0.0.1:3000"),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+Show = Callable[[str, float], None]
+"""Takes what is being done and how much of it is, from 0 to 1."""
+
+
+def _console(*, stderr: bool = False) -> Console:
+    # Labels and file names are text, never markup. In a pipe, no line is folded.
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 10_000
+    return console
+
+
+def note(message: str) -> None:
+    typer.echo(message, err=True)
+
+
+def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
+    if isinstance(value, BaseModel):
+        print(value.model_dump_json(indent=2))
+    else:
+        items = [item.model_dump(mode="json") for item in value]
+        print(json.dumps({"items": items, "next": None}, indent=2, ensure_ascii=False))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row))
+    _console().print(table)
+
+
+def accuracy_text(accuracy: Accuracy | None) -> str:
+    if accuracy is None:
+        return "-"
+    source = "test" if accuracy.source == "test" else "upload, optimistic"
+    return f"{accuracy.value:.1%} of {accuracy.n} ({source})"
+
+
+def accuracies_text(accuracy: Accuracies) -> str:
+    return ", ".join(f"{name} {accuracy_text(each)}" for name, each in accuracy if each)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Show]:
+    """A bar on a terminal; elsewhere a line whenever the activity changes."""
+    console = _console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("", total=1.001)  # at its total, Rich would stop the clock
+
+    def show(activity: str, fraction: float) -> None:
+        if not console.is_terminal and activity != bar.tasks[0].description:
+            note(f"{activity}...")
+        bar.update(task, description=activity, completed=fraction)
+
+    if console.is_terminal:
+        with bar:
+            yield show
+    else:
+        yield show

@@ -1,0 +1,64 @@
+"""Commands that run Everclass. Each imports its role late, so that the others start quickly."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everclass_core.settings import Settings, load_settings
+from everclass_training.learning.recipes import load_recipe
+
+Host = Annotated[str, typer.Option(envvar="EVERCLASS_HOST", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(envvar="EVERCLASS_PORT", min=1, max=65535)]
+NoAuth = Annotated[
+    bool, typer.Option("--no-auth", help="Listen beyond loopback without EVERCLASS_API_KEY.")
+]
+RecipeName = Annotated[
+    str | None,
+    typer.Option(
+        envvar="EVERCLASS_RECIPE",
+        help="A built-in recipe or a TOML file.",
+        show_default="the stored one, else default",
+    ),
+]
+
+
+def up(
+    data: Annotated[
+        Path, typer.Option(envvar="EVERCLASS_DATA", help="Where all state is kept.")
+    ] = Path("everclass-data"),
+    host: Host = "127.0.0.1",
+    port: Port = 3000,
+    recipe: RecipeName = None,
+    no_auth: NoAuth = False,
+) -> None:
+    """Run Redis, the service and a worker on this machine, until Ctrl-C."""
+    from everclass.local.supervisor import run_up
+
+    run_up(_settings(recipe), data, host, port, no_auth=no_auth)
+
+
+def serve(host: Host = "127.0.0.1", port: Port = 3000, no_auth: NoAuth = False) -> None:
+    """Run the service alone, against EVERCLASS_REDIS_URL and EVERCLASS_BLOB_URL."""
+    from everclass_serving.launch import check_address, run_service
+
+    settings = load_settings()
+    run_service(settings, check_address(host, port, settings, no_auth=no_auth), port)
+
+
+def worker(recipe: RecipeName = None) -> None:
+    """Run a worker alone, against EVERCLASS_REDIS_URL and EVERCLASS_BLOB_URL."""
+    from everclass_training.worker.app import run_worker
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("everclass_training").setLevel(logging.INFO)
+    run_worker(_settings(recipe))
+
+
+def _settings(recipe: str | None) -> Settings:
+    if recipe:
+        load_recipe(recipe)  # a mistake in it is reported before anything starts
+        os.environ["EVERCLASS_RECIPE"] = recipe  # child processes read their settings from there
+    return load_settings()
