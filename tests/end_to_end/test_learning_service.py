@@ -1,0 +1,111 @@
+"""The main job, on `everclass up` with real digits."""
+
+import json
+
+import httpx
+
+from everclass import Client
+from tests.support.pictures import digits, training_digits, unseen_digits, write_files, zipped
+from tests.support.processes import Up, environment, eventually, everclass
+from tests.support.traffic import constant_traffic, labels_by_version
+
+
+def accuracy(client, *labels):
+    files = unseen_digits(*labels)
+    predictions = client.classify(*files.values()).predictions
+    right = [
+        name.startswith(f"{each.label}/") for name, each in zip(files, predictions, strict=True)
+    ]
+    return sum(right) / len(right)
+
+
+def test_no_request_fails_across_a_promotion_and_a_rollback(data):
+    image = next(iter(unseen_digits("zero").values()))
+    with Up(data) as up, Client(up.url) as client:
+        with constant_traffic(up.url, image, clients=1) as answers:
+            eventually(lambda: answers)
+            httpx.post(f"{up.url}/v1/batches", content=zipped(training_digits("three", "four")))
+            eventually(lambda: answers[-1]["model_version"] == 2, seconds=240)
+            assert accuracy(client, "zero", "one", "two") > 0.7
+            assert accuracy(client, "three", "four") > 0.7
+            assert client.rollback().version == 1
+            eventually(lambda: answers[-1]["model_version"] == 1)
+        first, second = client.models()
+        assert [batch.state for batch in client.batches()] == ["active", "aside"]
+    assert second.labels == ["zero", "one", "two", "three", "four"]
+    assert labels_by_version(answers) == {
+        1: {frozenset(first.labels)},
+        2: {frozenset(second.labels)},
+    }
+    assert [(each.n, each.source) for _, each in second.accuracy] == [
+        (15, "upload"),
+        (9, "upload"),
+        (6, "upload"),
+    ]
+
+
+def test_test_images_then_more_images_then_a_class_of_one_image(data, tmp_path):
+    known = ("zero", "one", "two")
+    photos = write_files(tmp_path / "test", unseen_digits(*known))
+    seven = write_files(tmp_path, {"7.png": digits()["seven"].train["seven/0.png"]}) / "7.png"
+    with Up(data) as up, Client(up.url) as client:
+        env = environment(url=up.url)
+        scored = everclass("upload", photos, "--split", "test", "--wait", env=env)
+        assert f"{accuracy(client, *known):.1%} of 45 (test)" in scored.stdout
+        metrics = httpx.get(f"{up.url}/metrics").text
+        assert f'everclass_accuracy{{classes="all"}} {accuracy(client, *known)}' in metrics
+
+        job = client.wait(client.upload(training_digits("one", part=slice(20, 30))).job)
+        assert (job.state, client.model().version, client.model().accuracy.old) == (
+            "succeeded",
+            2,
+            None,
+        )
+
+        assert everclass("upload", seven, "--label", "7", "--wait", env=env).returncode == 0
+        answer = json.loads(everclass("classify", seven, "--json", env=env).stdout)
+        assert (answer["model_version"], answer["predictions"][0]["label"]) == (3, "7")
+        assert accuracy(client, *known) > 0.7
+
+        for command, expected in {
+            "status": "Version 3 is live with 4 classes",
+            "jobs": "succeeded",
+            "batches": "active",
+            "classes": "zero",
+            "models": "of 45 (test)",
+            "rollback": "Version 2 is live",
+        }.items():
+            assert expected in everclass(command, env=env).stdout
+
+
+def test_a_batch_that_takes_over_known_classes_is_rejected_and_kept(data, tmp_path):
+    known = ("zero", "one", "two")
+    photos = unseen_digits(*known)
+    with Up(data) as up, Client(up.url) as client:
+        client.wait(client.upload(photos, split="test").job)
+        # The same pictures under wrong labels; a trailing byte makes them other files.
+        shifted = dict(zip(known, ("one", "two", "zero"), strict=True))
+        wrong = {
+            f"{shifted[name.split('/')[0]]}/{copy}-{number}.png": image + bytes(copy + 1)
+            for number, (name, image) in enumerate(photos.items())
+            for copy in range(2)
+        }
+        result = everclass(
+            "upload", write_files(tmp_path / "wrong", wrong), "--wait", "--url", up.url
+        )
+        assert result.returncode == 1
+        assert "Accuracy on the live classes fell" in result.stderr
+        assert (client.model().version, client.batches()[-1].state) == (1, "aside")
+        assert client.model(2).rejected == client.jobs()[-1].error
+        assert accuracy(client, *known) > 0.7
+
+
+def test_the_demo_needs_no_data(tmp_path, redis_server):
+    given = {"redis_url": redis_server.url, "namespace": "demo"}
+    with Up(tmp_path, "--recipe", "small", **given) as up:
+        assert up.find("redis.sock") is None
+        result = everclass("demo", "--steps", 1, "--json", "--url", up.url)
+    first, second = json.loads(result.stdout)["steps"]
+    assert (len(first["labels"]), len(second["labels"])) == (5, 10)
+    assert min(second["accuracy"][classes]["value"] for classes in ("old", "new")) > 0.7
+    assert "training..." in result.stderr

@@ -1,0 +1,49 @@
+"""Each family of backbones, from base 0 through a phase to the graphs that are served."""
+
+import numpy as np
+import pytest
+import torch
+
+from everclass_core.errors import Conflict
+from everclass_core.head import LinearHead
+from everclass_core.runtime import Graph
+from everclass_training.learning.progress import silent
+from everclass_training.worker.export import export_error
+from everclass_training.worker.gate import export_fault
+from everclass_training.worker.messages import PhaseRequest, StartRequest
+from everclass_training.worker.phase import run_phase
+from everclass_training.worker.start import run_start
+from everclass_training.worker.workspace import pixel_reader
+from tests.support.learning import Pupil, recipe_file
+from tests.support.pictures import training_digits
+
+
+@pytest.mark.parametrize("method", ["default", "vitil", "d3former"])
+def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method):
+    settings = settings.model_copy(update={"recipe": str(recipe_file(tmp_path, method))})
+    start = run_start(StartRequest(stored=None), settings)
+    images = {
+        blobs.put(data): name.startswith("one") + 1
+        for name, data in training_digits("zero", "one").items()
+    }
+    request = PhaseRequest(
+        recipe=start.recipe, parent=start.new_start, exemplars={}, images=images, batches=[1]
+    )
+    result = run_phase(request, settings, silent, lambda: None)
+    assert export_fault(result.export_error) is None
+
+    trunk, top = (
+        Graph(blobs.get(each), "cpu") for each in (result.base.trunk_onnx, result.base.top_onnx)
+    )
+    pixels = pixel_reader(blobs, result.base.image_size)(list(images))
+    logits = LinearHead.from_bytes(blobs.get(result.head)).logits(top(trunk(pixels)))
+    assert (logits.argmax(axis=1) + 1 == list(images.values())).mean() > 0.75
+    np.testing.assert_allclose(top(trunk(pixels[:1])), top(trunk(pixels))[:1], atol=1e-2)
+
+    untrained = Pupil(tmp_path / "other", method).learner.backbone
+    with torch.no_grad():
+        assert export_fault(export_error(untrained, trunk, top, pixels))
+
+    other = settings.model_copy(update={"recipe": "small"})
+    with pytest.raises(Conflict, match="rebuild"):
+        run_start(StartRequest(stored=result.base), other)

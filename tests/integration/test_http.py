@@ -1,0 +1,148 @@
+"""A real service and Redis, with a hand-made model and no worker."""
+
+import socket
+import uuid
+
+import bentoml
+import httpx
+import pytest
+
+from everclass_core.blobs import Blobs
+from everclass_core.index.store import Index
+from everclass_core.settings import Settings
+from tests.support.pictures import noise, swatch, write_files, zipped
+from tests.support.processes import serving
+from tests.support.state import publish_next, upload
+
+KEY = "a key for tests"
+
+
+@pytest.fixture(scope="module")
+def settings(redis_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    return Settings(
+        redis_url=redis_server.url,
+        namespace=uuid.uuid4().hex,
+        blob_url=str(folder / "blobs"),
+        work_dir=folder / "work",
+    )
+
+
+@pytest.fixture(scope="module")
+def http(settings):
+    index = Index(settings)
+    upload(index, {"red": 5, "green": 5, "blue": 5})
+    publish_next(index, Blobs(settings))
+    with (
+        serving(settings, api_key=KEY, max_upload_bytes=100_000) as url,
+        httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}) as client,
+    ):
+        yield client
+
+
+def test_an_image_as_the_body(http):
+    answer = http.post("/v1/classify?top_k=2", content=swatch("green")).json()
+    (prediction,) = answer["predictions"]
+    assert (answer["model_version"], prediction["label"], prediction["class_id"]) == (1, "green", 2)
+    assert prediction["confidence"] > 0.99
+    assert [guess["label"] == "green" for guess in prediction["top"]] == [True, False]
+
+
+def test_many_files_are_answered_in_order(http):
+    colours = ["blue", "red", "green"] * 4
+    files = [("files", (f"{n}.jpg", swatch(each), "text/plain")) for n, each in enumerate(colours)]
+    predictions = http.post("/v1/classify", files=files).json()["predictions"]
+    assert [each["label"] for each in predictions] == colours
+    assert [each["name"] for each in predictions] == [f"{n}.jpg" for n in range(12)]
+
+
+def test_bentomls_own_client(http, tmp_path):
+    write_files(tmp_path, {"a.png": swatch("blue")})
+    with bentoml.SyncHTTPClient(str(http.base_url), token=KEY) as client:
+        answer = client.classify(files=[tmp_path / "a.png"], top_k=1)
+    assert [guess["label"] for guess in answer["predictions"][0]["top"]] == ["blue"]
+
+
+def test_a_url_in_place_of_a_file_is_not_fetched(http):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/a.png"
+        assert http.post("/v1/classify", files={"files": (None, url)}).status_code == 422
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "code"),
+    [
+        ("POST", "/v1/classify", b"text", 422, "bad_image"),
+        ("POST", "/v1/classify", b"", 422, "bad_image"),
+        ("POST", "/v1/classify?top_k=0", noise(0), 422, "bad_request"),
+        ("GET", "/v1/classify", b"", 405, "method_not_allowed"),
+        ("POST", "/v1/batches", noise(0), 422, "nothing_usable"),
+        ("POST", "/v1/batches", zipped({}), 422, "nothing_usable"),
+        ("POST", "/v1/batches", zipped({"a/b.txt": b"text"}), 422, "nothing_usable"),
+        ("POST", "/v1/batches?label=%20", noise(0), 422, "bad_label"),
+        ("POST", "/v1/batches?label=a&split=val", noise(0), 422, "bad_request"),
+        ("POST", "/v1/batches?label=a", bytes(100_001), 413, "too_large"),
+        ("GET", "/v1/jobs/99", b"", 404, "not_found"),
+        ("GET", "/v1/models/first", b"", 422, "bad_request"),
+        ("POST", "/v1/models/rollback", b"", 409, "nothing_to_roll_back"),
+        ("POST", "/v1/jobs/1/cancel", b"", 409, "job_ended"),
+        ("POST", "/v1/jobs/1/retry", b"", 409, "batch_in_use"),
+        ("GET", "/v1/nothing", b"", 404, "not_found"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_request_is_explained_and_changes_nothing(
+    http, settings, method, path, body, status, code
+):
+    def state():
+        files = sorted(settings.work_dir.parent.glob("blobs/**/*"))
+        return files, [http.get(f"/v1/{name}").json() for name in ("batches", "jobs", "classes")]
+
+    before = state()
+    response = http.request(method, path, content=body)
+    assert (response.status_code, response.json()["error"]["code"]) == (status, code)
+    assert state() == before
+
+
+def test_a_body_of_unstated_length_meets_the_same_limit(http):
+    assert http.post("/v1/batches", content=(bytes(1000) for _ in range(101))).status_code == 413
+
+
+def test_an_upload_is_stored_and_listed_page_by_page(http, blobs, index):
+    files = {"pear/1.png": noise(1), "pear/2.png": noise(1), "pear/notes.txt": b"text"}
+    response = http.post("/v1/batches", content=zipped(files))
+    batch = response.json()
+    assert (response.status_code, batch["classes"], batch["duplicates"]) == (202, {"pear": 1}, 1)
+    assert [each["name"] for each in batch["skipped"]] == ["pear/notes.txt"]
+    assert [blobs.get(each) for each in index.batch_images(2, held_out=False)] == [noise(1)]
+    assert http.get(f"/v1/jobs/{batch['job']}").json()["state"] == "queued"
+    first = http.get("/v1/batches?limit=1").json()
+    assert http.get(f"/v1/batches?cursor={first['next']}").json() == {
+        "items": [batch],
+        "next": None,
+    }
+
+
+def test_the_key_guards_v1_but_not_the_probes(http):
+    for headers in ({}, {"Authorization": "Bearer wrong"}):
+        response = httpx.post(http.base_url.join("/v1/classify"), headers=headers)
+        assert (response.status_code, response.json()["error"]["code"]) == (401, "unauthorized")
+    assert httpx.get(http.base_url.join("/livez")).status_code == 200
+    assert "everclass_model_version 1.0" in httpx.get(http.base_url.join("/metrics")).text
+
+
+@pytest.mark.parametrize("document", ["/openapi.json", "/docs.json"])
+def test_openapi_describes_every_route(http, document):
+    paths = http.get(document).json()["paths"]
+    assert paths.keys() >= {
+        *("/v1/classify", "/v1/classes", "/v1/status", "/metrics", "/livez", "/readyz"),
+        *("/v1/batches", "/v1/batches/{id}"),
+        *("/v1/jobs", "/v1/jobs/{id}", "/v1/jobs/{id}/cancel", "/v1/jobs/{id}/retry"),
+        *("/v1/models", "/v1/models/current", "/v1/models/rollback"),
+        *("/v1/models/{version}", "/v1/models/{version}/promote"),
+    }
+    assert all(each["description"] for path in paths.values() for each in path.values())
+    assert "application/zip" in paths["/v1/batches"]["post"]["requestBody"]["content"]

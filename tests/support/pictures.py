@@ -1,0 +1,63 @@
+"""Images and archives for tests."""
+
+import functools
+import io
+import tarfile
+import zipfile
+
+import numpy as np
+from PIL import Image
+
+from everclass.demo_data import digit_classes
+
+COLOURS = {"red": (220, 20, 20), "green": (20, 220, 20), "blue": (20, 20, 220)}
+
+digits = functools.cache(digit_classes)
+
+
+def encode(image, format="PNG", **options):
+    data = io.BytesIO()
+    image.save(data, format, **options)
+    return data.getvalue()
+
+
+def noise(seed, format="PNG", size=32):
+    pixels = np.random.default_rng(seed).integers(0, 256, (size, size, 3), dtype=np.uint8)
+    return encode(Image.fromarray(pixels), format)
+
+
+def swatch(colour):
+    return encode(Image.new("RGB", (16, 16), COLOURS[colour]))
+
+
+def training_digits(*labels, part=slice(20)):
+    return dict(item for label in labels for item in list(digits()[label].train.items())[part])
+
+
+def unseen_digits(*labels):
+    return {name: data for label in labels for name, data in digits()[label].test.items()}
+
+
+def zipped(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def tarred(files, mode="w"):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode=mode) as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return data.getvalue()
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder

@@ -1,0 +1,83 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from everclass_core.errors import Invalid
+from everclass_training.learning.backbones.build import build_backbone
+from everclass_training.learning.backbones.contract import to_images
+from everclass_training.learning.backbones.nest import create_nest
+from everclass_training.learning.recipes import BackboneSpec, load_recipe
+
+
+def count(parameters):
+    return sum(parameter.numel() for parameter in parameters)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "cached"),
+    [
+        ("test_vit", 160, True),
+        ("test_vit2", 160, True),  # register tokens and mean pooling
+        ("test_resnet", 64, True),
+        ("test_efficientnet", 64, True),
+        ("test_convnext", 64, True),
+        ("mobilenetv3_small_050", 64, True),  # has layers after its pooling
+        ("deit_tiny_distilled_patch16_224", 32, False),
+    ],
+)
+def test_trunk_and_top_together_are_the_timm_model(tmp_path, name, size, cached):
+    sized = {"img_size": size} if timm.get_pretrained_cfg(name).fixed_input_size else {}
+    model = timm.create_model(name, **sized).eval()
+    for parameter in model.parameters():  # so that no block starts as an identity
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    save_file(model.state_dict(), tmp_path / "weights.safetensors")
+    spec = BackboneSpec(name=name, weights=str(tmp_path / "weights.safetensors"), image_size=size)
+    backbone = build_backbone(spec)
+
+    pixels = torch.randint(256, (3, size, size, 3), dtype=torch.uint8)
+    normalised = (to_images(pixels) - backbone.trunk.mean) / backbone.trunk.std
+    expected = model.forward_head(model.forward_features(normalised), pre_logits=True)
+    assert (backbone(pixels) - expected).norm() < 2e-3 * expected.norm()
+    assert backbone.trunk.worth_caching == cached
+    trained = count(each for each in backbone.parameters() if each.requires_grad)
+    assert 0 < trained < count(backbone.parameters())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "head_rows", "millions"),
+    [("vitil", 1000, 5.31), ("vitil-cifar", 0, 0.47), ("d3former-cifar", 100, 6.2)],
+)
+def test_parameter_counts_are_the_papers(recipe, head_rows, millions):
+    backbone = build_backbone(load_recipe(recipe).backbone)
+    total = count(backbone.parameters()) + head_rows * backbone.width
+    assert total / 1e6 == pytest.approx(millions, rel=0.015)
+
+
+def test_our_nest_computes_what_timms_does():
+    ours, theirs = create_nest(64).eval(), timm.create_model("nest_tiny", img_size=64).eval()
+    theirs.reset_classifier(0)
+    ours.load_state_dict(theirs.state_dict())
+    images = torch.rand(2, 3, 64, 64)
+    torch.testing.assert_close(ours(images), theirs(images), atol=1e-4, rtol=0)
+
+
+def test_the_stride_one_stem_gives_four_times_the_tokens():
+    spec = load_recipe("vitil").backbone.model_copy(
+        update={"options": {"stem_strides": [1, 2, 2, 2], "depth": 1}}
+    )
+    assert build_backbone(spec).top.maps(torch.zeros(1, 3, 224, 224)).shape == (1, 785, 192)
+
+
+@pytest.mark.parametrize(
+    ("spec", "remedy"),
+    [
+        ({"name": "no_such_model"}, "timm.list_models"),
+        ({"name": "test_vit", "weights": "missing.pt"}, "fix backbone.weights"),
+        ({"name": "test_vit", "weights": __file__}, "holds no weights"),
+        ({"name": "test_vit", "weights": "random", "options": {"x": 1}}, "backbone.options"),
+    ],
+)
+def test_a_bad_backbone_gets_a_remedy(spec, remedy):
+    with pytest.raises(Invalid, match=remedy):
+        build_backbone(BackboneSpec(**spec))

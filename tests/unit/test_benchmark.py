@@ -1,0 +1,132 @@
+import gzip
+import os
+import pickle
+import struct
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from everclass_core.errors import Conflict, Invalid
+from everclass_training.benchmark.datasets import open_dataset
+from everclass_training.benchmark.protocol import class_groups, class_order, fit_recipe
+from everclass_training.benchmark.results import Results
+from everclass_training.benchmark.run import Benchmark, run_benchmark
+from everclass_training.learning.progress import silent
+from everclass_training.learning.recipes import load_recipe
+from tests.support.learning import CPU, recipe_file
+from tests.support.pictures import training_digits, unseen_digits, write_files
+
+COLOUR = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), dtype=np.uint8)
+PLANES = COLOUR.transpose(0, 3, 1, 2).reshape(2, -1)
+GREY = COLOUR[..., :1].repeat(3, axis=3)
+
+
+def cifar_python(folder):
+    (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": ["0", "7"]}, 2))
+    for split in ("train", "test"):
+        (folder / split).write_bytes(pickle.dumps({"data": PLANES, "fine_labels": [1, 0]}, 2))
+    return COLOUR
+
+
+def cifar_binary(folder):
+    (folder / "fine_label_names.txt").write_text("0\n7\n")
+    for split in ("train", "test"):
+        np.hstack([np.uint8([[9, 1], [9, 0]]), PLANES]).tofile(folder / f"{split}.bin")
+    return COLOUR
+
+
+def mnist(folder):
+    images = struct.pack(">4i", 2051, 2, 32, 32) + GREY[..., 0].tobytes()
+    for split in ("train", "t10k"):
+        (folder / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(images))
+        (folder / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2i2B", 2049, 2, 7, 0))
+    return GREY
+
+
+def svhn(folder):
+    for split in ("train", "test"):
+        savemat(
+            folder / f"{split}_32x32.mat", {"X": COLOUR.transpose(1, 2, 3, 0), "y": [[7], [10]]}
+        )
+    return COLOUR
+
+
+@pytest.mark.parametrize("write", [cifar_python, cifar_binary, mnist, svhn])
+def test_standard_files_give_their_pixels_and_labels(tmp_path, write):
+    expected = write(tmp_path)
+    dataset = open_dataset(tmp_path, None, None, None)
+    pixels = dataset.read_pixels(32, [*dataset.train["7"], *dataset.test["0"]])
+    np.testing.assert_array_equal(pixels, expected)
+
+
+def test_a_pickle_may_hold_only_arrays(tmp_path):
+    cifar_python(tmp_path)
+    (tmp_path / "meta").write_bytes(pickle.dumps(os.getcwd))
+    with pytest.raises(Invalid, match="getcwd"):
+        open_dataset(tmp_path, None, None, None)
+
+
+def test_the_class_order_is_icarls():
+    assert class_order([f"{n:02}" for n in range(100)], None, 5) == ["68", "56", "78", "08", "23"]
+
+
+def test_an_order_file_with_an_unknown_class_is_refused(tmp_path):
+    (tmp_path / "order").write_text("b\r\nc\r\n")
+    with pytest.raises(Invalid, match="'c'"):
+        class_order(["a", "b"], tmp_path / "order", None)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "base", "increment", "epochs"),
+    [
+        ("vitil-cifar", 50, 10, (800, 50)),
+        ("vitil-cifar", 10, 10, (800, 200)),
+        ("d3former-cifar", 50, 10, (250, 250)),
+        ("d3former-cifar", 50, 2, (150, 150)),
+    ],
+)
+def test_epochs_follow_the_protocol_as_in_the_papers(recipe, base, increment, epochs):
+    fitted = fit_recipe(load_recipe(recipe), class_groups(100, base, increment), None, None)
+    assert (fitted.schedule.first_epochs, fitted.schedule.later_epochs) == epochs
+
+
+def test_figures_from_confusion_matrices():
+    groups = class_groups(3, 2, 2)
+    results = Results(recipe=load_recipe("small"), device="cpu", class_order=list("abc"))
+    results = results.with_step(np.array([[9, 1], [1, 9]]), groups[:1], 1)
+    results = results.with_step(np.array([[7, 0, 3], [0, 7, 3], [1, 0, 19]]), groups, 1)
+    assert [(step.accuracy, step.old, step.new) for step in results.steps] == [
+        (90, None, 90),
+        (82.5, 70, 95),
+    ]
+    assert (results.average, results.last, results.forgetting) == (86.25, 82.5, 20)
+    assert results.accuracy_matrix == [[90], [70, 95]]
+
+
+def test_an_interrupted_run_resumes_to_the_same_result(tmp_path):
+    labels = ["zero", "one", "two", "three"]
+    write_files(tmp_path / "data/train", training_digits(*labels))
+    write_files(tmp_path / "data/test", unseen_digits(*labels))
+    dataset = open_dataset(tmp_path / "data", None, None, None)
+    recipe = load_recipe(str(recipe_file(tmp_path, "vitil")))
+    started = []
+
+    def run(out, stop_at=None, order=labels):
+        def report_for_step(step):
+            if step == stop_at:
+                raise KeyboardInterrupt
+            started.append(step)
+            return silent
+
+        plan = Benchmark(dataset, order, class_groups(4, 2, 1), recipe)
+        options = {"cache": None, "memory_budget": 2**30, "report_for_step": report_for_step}
+        return run_benchmark(plan, tmp_path / out, CPU, **options)
+
+    with pytest.raises(KeyboardInterrupt):
+        run("resumed", stop_at=2)
+    with pytest.raises(Conflict, match="--out"):
+        run("resumed", order=labels[::-1])
+    resumed = run("resumed")
+    assert started == [0, 1, 2]
+    assert resumed.accuracy_matrix == run("straight").accuracy_matrix

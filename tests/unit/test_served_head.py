@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from everclass_core.head import unit
+from everclass_training.learning.cosine import CosineHead
+from everclass_training.learning.recipes import HeadSpec
+from everclass_training.learning.served_head import fit_served_head
+
+
+def clouds(counts, spread=0.5):
+    torch.manual_seed(0)
+    targets = torch.repeat_interleave(torch.tensor(counts))
+    means = torch.randn(len(counts), 6) + 1
+    return means, means[targets] + spread * torch.randn(len(targets), 6) @ torch.rand(6, 6), targets
+
+
+def fit(spec, weight, points, targets):
+    return fit_served_head(spec, CosineHead(weight, 20), points, targets, torch.arange(len(points)))
+
+
+def test_the_served_head_gives_the_trained_heads_logits():
+    means, points, targets = clouds([5, 5, 5])
+    served = fit(HeadSpec(), means, points, targets).logits(points.numpy())
+    np.testing.assert_allclose(served, CosineHead(means, 20)(points).detach(), atol=1e-4)
+
+
+def test_the_discriminant_agrees_with_scikit_learn():
+    means, points, targets = clouds([50] * 4, spread=1.5)
+    head = fit(HeadSpec(start="discriminant", shrinkage=0.3), means, points, targets)
+    reference = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3)
+    expected = reference.fit(unit(points.numpy()), targets).predict(unit(points.numpy()))
+    assert (expected != targets.numpy()).any()
+    assert head.logits(points.numpy()).argmax(axis=1).tolist() == expected.tolist()
+
+
+def test_the_finetune_wins_back_a_class_that_the_head_neglects():
+    means, points, targets = clouds([3, 200], spread=0.3)
+    biased = torch.stack([-means[0], means[1]])
+
+    def recall(epochs):
+        head = fit(HeadSpec(finetune_epochs=epochs, finetune_lr=0.1), biased, points, targets)
+        return (head.logits(points[:3].numpy()).argmax(axis=1) == 0).mean()
+
+    assert (recall(0), recall(60)) == (0, 1)
+
+
+@pytest.mark.parametrize("start", ["discriminant", "class-means"])
+def test_classes_of_one_image_each(start):
+    means, points, targets = clouds([1, 1])
+    head = fit(HeadSpec(start=start, finetune_epochs=5), -means, points, targets)
+    assert head.probabilities(points.numpy()).argmax(axis=1).tolist() == [0, 1]
