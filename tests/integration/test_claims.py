@@ -100,6 +100,17 @@ def test_rollbacks_walk_back_and_promotion_returns(index, blobs, live):
     assert [batch.state for batch in index.batches.all()] == ["active"] * 3
 
 
+def test_a_retried_batch_that_brings_nothing_is_set_aside_again(index, blobs, live):
+    upload(index, {"blue": 5})
+    jobs.cancel(index, 2)
+    upload(index, {"blue": 5})
+    publish_next(index, blobs)
+    jobs.retry(index, 2)
+    versions.finish_scoring(index, claims.claim(index, 60), None)
+    roll_back(index)
+    assert upload(index, {"blue": 5}).accepted == 5
+
+
 def test_cancelling_one_job_of_a_group_spares_the_others(index, blobs, live):
     upload(index, {"blue": 5})
     upload(index, {"red": 5}, salt="more")

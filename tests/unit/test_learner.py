@@ -135,6 +135,14 @@ def test_training_only_the_first_phase_leaves_the_top_alone(tmp_path):
     assert pupil.learned.head.weight.shape[0] == 3
 
 
+def test_a_frozen_trunk_under_augmented_pixels_as_on_a_gpu(tmp_path):
+    pupil = Pupil(tmp_path, "default", '[augmentation]\ncrop = "resized"\nmin_crop_area = 0.8')
+    pupil.learn([0, 1])
+    pupil.learn([2])
+    assert pupil.accuracy([0, 1, 2]) > 0.6
+    assert not list(tmp_path.rglob("activations"))
+
+
 def test_a_loss_that_is_not_finite_stops_the_phase(tmp_path):
     pupil = Pupil(tmp_path, "vitil", "[schedule]\nbackbone_lr = 1e30")
     with pytest.raises(Invalid, match="lower the recipe's learning rates"):

@@ -30,6 +30,7 @@ class Child:
     def _start(self) -> None:
         self._started_at = time.monotonic()
         with self.log.open("ab") as log:
+            self._log_start = log.tell()
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", tether.__file__, str(os.getpid()), *self._command],
                 env=self._environment,
@@ -45,7 +46,9 @@ class Child:
         return self._process.poll() is not None
 
     def last_words(self) -> str:
-        lines = self.log.read_text(errors="replace").strip().splitlines()
+        lines = (
+            self.log.read_bytes()[self._log_start :].decode(errors="replace").strip().splitlines()
+        )
         return lines[-1] if lines else ""
 
     def keep_running(self) -> bool:

@@ -58,6 +58,10 @@ def finish_scoring(index: Index, held: Claim, evaluation: Evaluation | None) -> 
         if held.live and evaluation:
             index.evaluations.put(write, {held.live.id: evaluation})
         save_jobs(index, write, [_succeeded(job, None) for job in held.jobs])
+        # Retried batches whose images another batch has brought since. No version covers them,
+        # so if they stayed active, those images would be duplicates even after a rollback.
+        batches = index.batches.many(held.batches).values()
+        set_batch_states(index, write, [b.id for b in batches if b.training_classes], "aside")
         write.delete(index.lease_key)
 
     index.atomically(step, lease=held.lease)

@@ -44,7 +44,8 @@ class _TokenTop(Top):
     def __init__(self, model: Any, blocks: list[nn.Module]) -> None:
         super().__init__()
         last = blocks[-1]
-        if model.global_pool == "token" and type(last) is Block and type(last.attn) is Attention:
+        plain = type(last) is Block and type(last.attn) is Attention and last.attn.gate is None
+        if plain and model.global_pool == "token":
             blocks[-1] = _ClassTokenBlock(last)
         self.blocks = nn.Sequential(*blocks)
         self.model = model
