@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-gpu lint install
+.PHONY: run test test-browser test-gpu lint install
 
 run: install
 	@$(BIN)/everclass up $(ARGS)
@@ -10,6 +10,9 @@ run: install
 # Two processes of one thread each: much of the time goes to imports and exports, which use one.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-browser: install
+	$(BIN)/pytest -m browser
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from everclass.commands import benchmark, demo, images, manage, run
+from everclass.commands import benchmark, catalog, demo, look, run, sending, steer
 from everclass.commands.output import ERROR_PREFIX, note
 from everclass_core.errors import EverclassError
 from everclass_core.telemetry import disable_telemetry
@@ -16,14 +16,25 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [run.up, run.serve, run.worker],
-    "Use": [images.upload, images.classify, demo.demo],
-    "Look": [manage.status, manage.jobs, manage.batches, manage.models, manage.classes],
-    "Steer": [manage.rollback, manage.promote, manage.cancel, manage.retry],
+    "Use": [sending.upload, sending.classify, sending.feedback, steer.export, demo.demo],
+    "Look": [look.status, look.jobs, look.batches, look.models, look.log],
+    "Steer": [
+        steer.rollback,
+        steer.withdraw,
+        steer.promote,
+        steer.pause,
+        steer.resume,
+        steer.rebuild,
+        steer.cancel,
+        steer.retry,
+    ],
     "Measure": [benchmark.benchmark],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(catalog.classes, name="classes", rich_help_panel="Edit")
+app.add_typer(catalog.images, name="images", rich_help_panel="Edit")
 
 
 def _print_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from everclass_core.records import Accuracies, Record, VersionClass
+from everclass_core.records import Accuracies, Calibration, Record, Source, VersionClass
 
 Item = TypeVar("Item")
 
@@ -23,7 +23,10 @@ class Guess(Record):
 
 class Prediction(Guess):
     name: str
-    unknown: bool = Field(default=False, description="Reserved: no image is flagged at present.")
+    unknown: bool = Field(
+        description="The image is unlike every class, whatever `confidence` says."
+    )
+    familiarity: float = Field(description="Its cosine to the nearest class mean.")
     top: list[Guess]
 
 
@@ -40,15 +43,51 @@ class ModelInfo(Record):
     classes: list[VersionClass]
     batches: list[int]
     accuracy: Accuracies
+    feedback: Accuracies = Field(description="From the feedback that this version answered.")
+    calibration: Calibration
     rejected: str | None = Field(description="Why the gate did not promote it.")
     created_at: datetime
+
+
+class RolledBack(ModelInfo):
+    dry_run: bool
+    lost_classes: list[str]
+    lost_batches: list[int]
 
 
 class ClassInfo(Record):
     id: int
     label: str
+    aliases: list[str] = Field(description="Former labels, under which uploads still reach it.")
     images: int
     live: bool = Field(description="Whether the live version predicts it.")
+
+
+class ImageInfo(Record):
+    id: str = Field(description="The SHA-256 of its bytes.")
+    name: str
+    class_id: int
+    label: str
+    batch: int
+    held_out: Source | None
+    exemplar: bool
+
+
+class NewLabel(Record):
+    label: str
+
+
+class MergeInto(Record):
+    into: int
+
+
+class Feedback(Record):
+    model_version: int
+    prediction: Prediction
+    label: str
+    correct: bool
+    batch: int | None = Field(description="The batch that the image joined, if any.")
+    not_stored: str | None = Field(description="Why it joined none.")
 
 
 class Status(Record):
@@ -58,6 +97,7 @@ class Status(Record):
     load_error: str | None
     workers: int
     open_jobs: int
+    paused: bool
 
 
 class Problem(Record):

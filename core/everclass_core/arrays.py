@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,10 @@ class ArrayCache:
 
 def trim(root: Path, max_bytes: int) -> None:
     """Delete the least recently used entries of all caches under `root` until the rest fit."""
-    entries = [(path.stat(), path) for path in root.rglob("*.npy")]
+    entries = []
+    for path in root.rglob("*.npy"):
+        with suppress(FileNotFoundError):  # another thread is writing or trimming
+            entries.append((path.stat(), path))
     kept = 0
     for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         kept += stat.st_size

@@ -8,7 +8,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from everclass_core.index.connection import redis_url
-from everclass_core.records import FORMAT
+from everclass_core.records import FORMAT, Lane
 from everclass_core.settings import Settings
 
 WAKE = "everclass.wake"
@@ -28,7 +28,7 @@ def make_celery(settings: Settings) -> Any:
         },
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        task_default_queue="phases",
+        task_default_queue="work",
         task_ignore_result=True,
         task_publish_retry=False,
         worker_disable_prefetch=True,
@@ -38,7 +38,7 @@ def make_celery(settings: Settings) -> Any:
     return app
 
 
-def wake_worker(app: Any) -> None:
+def wake_worker(app: Any, lane: Lane = "quick") -> None:
     """Failing is harmless: workers send again for any job that is left waiting."""
     with suppress(OperationalError, RedisError):
-        app.send_task(WAKE)
+        app.send_task(WAKE, args=[lane])

@@ -1,4 +1,4 @@
-"""The head that is served: a linear layer on unit-length embeddings."""
+"""The head that is served: a linear layer on unit-length embeddings, and the classes' means."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,7 +7,10 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from everclass_core.records import Version
+
 Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
 
 
 def unit(vectors: Floats) -> Floats:
@@ -15,28 +18,64 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / lengths, dtype=np.float32)
 
 
+def _products(embeddings: Floats, rows: Floats) -> Floats:
+    if len(embeddings) > 16:
+        return unit(embeddings) @ rows.T
+    # Not `@` for a request: BLAS would wake its threads, which then spin against ONNX Runtime's.
+    products: Floats = np.einsum("nw,cw->nc", unit(embeddings), rows)
+    return products
+
+
 @dataclass(frozen=True)
 class LinearHead:
     """Cosine, class-mean and discriminant heads all reduce to this form."""
 
-    weight: Floats  # (classes, width)
-    bias: Floats  # (classes,)
+    weight: Floats  # (rows, width)
+    bias: Floats  # (rows,)
+    means: Floats  # (rows, width): the direction of each row's training images
 
     def logits(self, embeddings: Floats) -> Floats:
-        # Not `@`: BLAS would wake its own threads, which then spin against ONNX Runtime's.
-        products: Floats = np.einsum("nw,cw->nc", unit(embeddings), self.weight)
-        return products + self.bias
-
-    def probabilities(self, embeddings: Floats) -> Floats:
-        logits = self.logits(embeddings)
-        odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        return _products(embeddings, self.weight) + self.bias
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(
-            {"weight": np.ascontiguousarray(self.weight), "bias": self.bias}
+            {name: np.ascontiguousarray(array) for name, array in vars(self).items()}
         )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         return cls(**safetensors.numpy.load(data))
+
+
+@dataclass(frozen=True)
+class VersionHead:
+    """A head as one version uses it: calibrated, less removed classes, with merged ones summed."""
+
+    layer: LinearHead
+    columns: Indices  # for each row, its class's position in the version
+    unknown_below: float
+
+    @classmethod
+    def of(cls, version: Version, stored: LinearHead) -> Self:
+        position = {each.id: at for at, each in enumerate(version.classes)}
+        columns = {row: position[each] for row, each in enumerate(version.rows) if each is not None}
+        kept, temperature = list(columns), np.float32(version.calibration.temperature)
+        layer = LinearHead(
+            stored.weight[kept] / temperature, stored.bias[kept] / temperature, stored.means[kept]
+        )
+        return cls(layer, np.array([*columns.values()]), version.calibration.unknown_below)
+
+    def probabilities(self, embeddings: Floats) -> Floats:
+        logits = self.layer.logits(embeddings)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        by_class = np.zeros((len(odds), self.columns.max() + 1), np.float32)
+        if len(self.columns) == by_class.shape[1]:
+            by_class[:, self.columns] = odds
+        else:
+            np.add.at(by_class.T, self.columns, odds.T)
+        return np.asarray(by_class / by_class.sum(axis=1, keepdims=True))
+
+    def familiarity(self, embeddings: Floats) -> Floats:
+        """The cosine to the nearest class mean."""
+        nearest: Floats = _products(embeddings, self.layer.means).max(axis=1)
+        return nearest

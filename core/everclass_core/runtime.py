@@ -11,7 +11,7 @@ import numpy as np
 from everclass_core.arrays import Array
 from everclass_core.blobs import Blobs
 from everclass_core.errors import Unavailable
-from everclass_core.head import Floats, LinearHead
+from everclass_core.head import Floats, LinearHead, VersionHead
 from everclass_core.images import Pixels
 from everclass_core.records import Version
 from everclass_core.settings import Device
@@ -81,30 +81,31 @@ class Model:
     version: Version
     trunk: Graph
     top: Graph
-    head: LinearHead
+    head: VersionHead
 
-    def probabilities(self, pixels: Pixels) -> Floats:
-        return self.head.probabilities(self.top(self.trunk(pixels)))
+    def embed(self, pixels: Pixels) -> Floats:
+        return self.top(self.trunk(pixels))
 
 
 class ModelLoader:
-    """Keeps the last trunk, which successive versions share, so a swap loads only the top."""
+    """Keeps the last graphs, which successive versions share, so a swap loads only what is new."""
 
     def __init__(self, blobs: Blobs, device: Device) -> None:
         self._blobs = blobs
         self._device = device
-        self._trunk = functools.lru_cache(maxsize=1)(self._graph)
+        self.trunk = functools.lru_cache(maxsize=1)(self._graph)
+        self.top = functools.lru_cache(maxsize=1)(self._graph)
 
     def load(self, version: Version) -> Model:
         """Returns a model that has run once, so that its first request is not a slow one."""
         model = Model(
             version,
-            self._trunk(version.trunk_onnx),
-            self._graph(version.top_onnx),
-            LinearHead.from_bytes(self._blobs.get(version.head)),
+            self.trunk(version.trunk_onnx),
+            self.top(version.top_onnx),
+            VersionHead.of(version, LinearHead.from_bytes(self._blobs.get(version.head))),
         )
         size = version.preprocessing.size
-        answer = model.probabilities(np.zeros((1, size, size, 3), np.uint8))
+        answer = model.head.probabilities(model.embed(np.zeros((1, size, size, 3), np.uint8)))
         if answer.shape != (1, len(version.classes)) or not np.isfinite(answer).all():
             raise Unavailable(
                 "bad_model", "The model gives no valid probabilities: use another version."

@@ -37,6 +37,9 @@ class Settings(BaseSettings):
     max_image_pixels: PositiveInt = 250_000_000
     max_label_length: PositiveInt = 200
 
+    feedback_group: PositiveInt = 50
+    feedback_wait_seconds: PositiveFloat = 3600
+
     recipe: str | None = None
     worker_name: str | None = None
     max_forgetting: NonNegativeFloat = 10

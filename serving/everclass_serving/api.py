@@ -17,7 +17,18 @@ from everclass_core.api import ErrorBody, Problem
 from everclass_core.errors import EverclassError, Invalid, Unauthorized
 from everclass_core.index.connection import redis_unavailable
 from everclass_serving.context import Ctx
-from everclass_serving.routes import batches, classes, classify, health, jobs, models
+from everclass_serving.routes import (
+    batches,
+    classes,
+    classify,
+    console,
+    control,
+    feedback,
+    health,
+    images,
+    jobs,
+    models,
+)
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -36,7 +47,7 @@ async def _require_key(context: Ctx, bearer: _Bearer) -> None:
 
 def create_api() -> FastAPI:
     """The service sets `state.context` before the first request."""
-    # No /docs: that page loads its scripts from a CDN. BentoML serves its own copy at /.
+    # No /docs: that page loads its scripts from a CDN.
     api = FastAPI(title="Everclass", version=version("everclass"), docs_url=None, redoc_url=None)
     errors: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": ErrorBody, "description": "The message says what to change."},
@@ -48,12 +59,16 @@ def create_api() -> FastAPI:
         jobs.router,
         models.router,
         classes.router,
+        images.router,
+        feedback.router,
+        control.router,
         health.status_router,
     ):
         api.include_router(
             router, prefix="/v1", dependencies=[Depends(_require_key)], responses=errors
         )
     api.include_router(health.router)
+    api.include_router(console.router)
     for kind in (
         EverclassError,
         RedisError,

@@ -16,6 +16,7 @@ from everclass_core.settings import Settings
 from everclass_serving.switcher import Switcher
 
 NamedImage = tuple[str, bytes]
+Answer = tuple[Version, list[Prediction]]
 
 _IMAGES_AT_A_TIME = 8
 
@@ -30,6 +31,10 @@ class Classifier:
         self._inference = threading.Lock()
 
     async def classify(self, images: Sequence[NamedImage], top_k: int) -> Classification:
+        version, predictions = await self.predict(images, top_k)
+        return Classification(model_version=version.id, predictions=predictions)
+
+    async def predict(self, images: Sequence[NamedImage], top_k: int) -> Answer:
         if self._waiting >= self._settings.max_waiting_requests:
             raise Overloaded("overloaded", "Too many requests are waiting: retry in a second.")
         self._waiting += 1
@@ -38,7 +43,7 @@ class Classifier:
         finally:
             self._waiting -= 1
 
-    def _answer(self, images: Sequence[NamedImage], top_k: int) -> Classification:
+    def _answer(self, images: Sequence[NamedImage], top_k: int) -> Answer:
         if (model := self._switcher.model) is None:
             advice = "There is no model yet: upload images of two classes or more."
             raise Unavailable("no_model", self._switcher.load_error or advice)
@@ -47,10 +52,11 @@ class Classifier:
             chunk = images[start : start + _IMAGES_AT_A_TIME]
             pixels = np.stack([self._decode(image, model.version) for image in chunk])
             with self._inference:
-                probabilities = model.probabilities(pixels)
-            for (name, _), row in zip(chunk, probabilities, strict=True):
-                predictions.append(_prediction(name, row, model.version, top_k))
-        return Classification(model_version=model.version.id, predictions=predictions)
+                embeddings = model.embed(pixels)
+            scores = model.head.probabilities(embeddings), model.head.familiarity(embeddings)
+            for (name, _), row, familiarity in zip(chunk, *scores, strict=True):
+                predictions.append(_prediction(name, row, familiarity, model.version, top_k))
+        return model.version, predictions
 
     def _decode(self, image: NamedImage, version: Version) -> Pixels:
         name, data = image
@@ -60,7 +66,9 @@ class Classifier:
             raise type(error)(error.code, f"{name}: {error.message}.") from error
 
 
-def _prediction(name: str, probabilities: Floats, version: Version, top_k: int) -> Prediction:
+def _prediction(
+    name: str, probabilities: Floats, familiarity: float, version: Version, top_k: int
+) -> Prediction:
     top = [
         Guess(
             class_id=version.classes[row].id,
@@ -69,4 +77,7 @@ def _prediction(name: str, probabilities: Floats, version: Version, top_k: int) 
         )
         for row in np.argsort(-probabilities)[:top_k]
     ]
-    return Prediction(name=name, top=top, **dict(top[0]))
+    unknown = bool(familiarity < version.calibration.unknown_below)
+    return Prediction(
+        name=name, top=top, unknown=unknown, familiarity=float(familiarity), **dict(top[0])
+    )

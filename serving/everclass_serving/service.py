@@ -25,14 +25,16 @@ class ApiFirst:
     """Hands the API its requests before BentoML's router sees them.
 
     BentoML would answer /v1/classify itself, by fetching any URL in a text field and with a 500
-    for a bad image, and would answer unknown /v1 paths in an error format of its own.
+    for a bad image, would answer unknown /v1 paths in an error format of its own, and has its
+    own page at /.
     """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        ours = scope["type"] == "http" and scope["path"].startswith(("/v1/", "/livez", "/readyz"))
+        path = scope["path"] if scope["type"] == "http" else ""
+        ours = path == "/" or path.startswith(("/v1/", "/console/", "/livez", "/readyz"))
         await (api if ours else self._app)(scope, receive, send)
 
 
@@ -82,4 +84,4 @@ class Everclass:
         return await self._context.classifier.classify(images, top_k)
 
 
-Everclass.add_asgi_middleware(ApiFirst)
+Everclass.add_asgi_middleware(ApiFirst)  # type: ignore[attr-defined]

@@ -18,5 +18,5 @@ def _learned_once(tmp_path_factory):
 
 @pytest.fixture
 def data(_learned_once, tmp_path):
-    """A data folder whose version 1 has learned three digits with `small`."""
+    """A data folder whose version 2 has learned three digits with `small`."""
     return shutil.copytree(_learned_once, tmp_path / "data")

@@ -7,9 +7,9 @@ from tests.support.processes import everclass
 
 
 def test_default_on_class_folders(tmp_path):
-    """Also the one test of the real DINOv2 weights: misnamed ones would not separate digits."""
+    """Also the one test of the real DINOv2 weights."""
     labels = ("zero", "one", "four")
-    write_files(tmp_path / "data/train", training_digits(*labels, part=slice(8)))
+    write_files(tmp_path / "data/train", training_digits(*labels))
     write_files(tmp_path / "data/test", unseen_digits(*labels))
     (tmp_path / "recipe.toml").write_text("[backbone]\nimage_size = 112")
     (tmp_path / "order.txt").write_text("\n".join(labels))

@@ -20,6 +20,6 @@ def test_training_and_serving_both_run_on_cuda(tmp_path, method):
             job = client.wait(client.upload(training_digits(*labels)).job)
             assert job.state == "succeeded", job.error
         answer = client.classify(*unseen_digits("zero").values())
-        assert (answer.model_version, len(answer.predictions[0].top)) == (2, 3)
+        assert (answer.model_version, len(answer.predictions[0].top)) == (job.full.version, 3)
         assert client.status().provider == "CUDAExecutionProvider"
     assert (tmp_path / "data/logs/worker.log").read_text().count("trained on cuda") == 2

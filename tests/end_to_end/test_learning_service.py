@@ -1,10 +1,15 @@
 """The main job, on `everclass up` with real digits."""
 
+import io
 import json
 
 import httpx
+import numpy as np
+import onnxruntime
+from PIL import Image
 
 from everclass import Client
+from everclass_core.runtime import CPU
 from tests.support.pictures import digits, training_digits, unseen_digits, write_files, zipped
 from tests.support.processes import Up, environment, eventually, everclass
 from tests.support.traffic import constant_traffic, labels_by_version
@@ -25,17 +30,18 @@ def test_no_request_fails_across_a_promotion_and_a_rollback(data):
         with constant_traffic(up.url, image, clients=1) as answers:
             eventually(lambda: answers)
             httpx.post(f"{up.url}/v1/batches", content=zipped(training_digits("three", "four")))
-            eventually(lambda: answers[-1]["model_version"] == 2, seconds=240)
+            eventually(lambda: answers[-1]["model_version"] == 4, seconds=240)
             assert accuracy(client, "zero", "one", "two") > 0.7
             assert accuracy(client, "three", "four") > 0.7
-            assert client.rollback().version == 1
-            eventually(lambda: answers[-1]["model_version"] == 1)
-        first, second = client.models()
+            assert client.rollback().version == 2
+            eventually(lambda: answers[-1]["model_version"] == 2)
+        _, first, quick, second = client.models()
         assert [batch.state for batch in client.batches()] == ["active", "aside"]
     assert second.labels == ["zero", "one", "two", "three", "four"]
     assert labels_by_version(answers) == {
-        1: {frozenset(first.labels)},
-        2: {frozenset(second.labels)},
+        2: {frozenset(first.labels)},
+        3: {frozenset(quick.labels)},
+        4: {frozenset(second.labels)},
     }
     assert [(each.n, each.source) for _, each in second.accuracy] == [
         (15, "upload"),
@@ -56,24 +62,21 @@ def test_test_images_then_more_images_then_a_class_of_one_image(data, tmp_path):
         assert f'everclass_accuracy{{classes="all"}} {accuracy(client, *known)}' in metrics
 
         job = client.wait(client.upload(training_digits("one", part=slice(20, 30))).job)
-        assert (job.state, client.model().version, client.model().accuracy.old) == (
-            "succeeded",
-            2,
-            None,
-        )
+        more = client.model()
+        assert (job.state, more.version, more.accuracy.old) == ("succeeded", 4, None)
 
         assert everclass("upload", seven, "--label", "7", "--wait", env=env).returncode == 0
         answer = json.loads(everclass("classify", seven, "--json", env=env).stdout)
-        assert (answer["model_version"], answer["predictions"][0]["label"]) == (3, "7")
+        assert (answer["model_version"], answer["predictions"][0]["label"]) == (6, "7")
         assert accuracy(client, *known) > 0.7
 
         for command, expected in {
-            "status": "Version 3 is live with 4 classes",
+            "status": "Version 6 is live with 4 classes",
             "jobs": "succeeded",
             "batches": "active",
             "classes": "zero",
             "models": "of 45 (test)",
-            "rollback": "Version 2 is live",
+            "rollback": "Version 4 is live",
         }.items():
             assert expected in everclass(command, env=env).stdout
 
@@ -95,9 +98,36 @@ def test_a_batch_that_takes_over_known_classes_is_rejected_and_kept(data, tmp_pa
         )
         assert result.returncode == 1
         assert "Accuracy on the live classes fell" in result.stderr
-        assert (client.model().version, client.batches()[-1].state) == (1, "aside")
-        assert client.model(2).rejected == client.jobs()[-1].error
+        assert (client.model().version, client.batches()[-1].state) == (2, "aside")
+        assert client.model(4).rejected == client.jobs()[-1].error
         assert accuracy(client, *known) > 0.7
+
+
+def test_edits_then_a_phase_then_a_rebuild_on_another_backbone(data, tmp_path):
+    (tmp_path / "other.toml").write_text(
+        'extends = "frozen"\n[backbone]\nname = "resnet18.a1_in1k"\nimage_size = 64\n'
+    )
+    with Up(data) as up, Client(up.url) as client:
+        client.remove_class("zero")
+        assert client.wait(client.upload(training_digits("three")).job).state == "succeeded"
+        assert (client.model().labels, client.model().kind) == (["one", "two", "three"], "full")
+        assert accuracy(client, "one", "two", "three") > 0.7
+
+        assert everclass("export", tmp_path / "model.onnx", "--url", up.url).returncode == 0
+        photos = list(unseen_digits("one", "two", "three").values())
+        session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=[CPU])
+        pixels = np.stack([Image.open(io.BytesIO(photo)).convert("RGB") for photo in photos])
+        (exported,) = session.run(["probabilities"], {"image": pixels})
+        served = [each.confidence for each in client.classify(*photos).predictions]
+        np.testing.assert_allclose(exported.max(axis=1), served, atol=0.03)
+
+        result = everclass(
+            "rebuild", "--recipe", tmp_path / "other.toml", "--wait", "--url", up.url
+        )
+        assert result.returncode == 0, result.stderr
+        job = client.wait(client.upload(training_digits("four")).job)
+        assert (job.state, job.quick.outcome, job.full) == ("succeeded", "promoted", None)
+        assert accuracy(client, "one", "two", "three", "four") > 0.7
 
 
 def test_the_demo_needs_no_data(tmp_path, redis_server):

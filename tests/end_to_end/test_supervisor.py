@@ -44,9 +44,9 @@ def test_nothing_outlives_up_and_nothing_accepted_is_lost(data):
 
     with Up(data) as up, Client(up.url) as client:
         assert client.wait(job).state == "succeeded"
-        assert (client.model().version, client.model().batches) == (2, [1, 2])
+        assert (client.model().version, client.model().batches) == (4, [1, 2])
         client.rollback()
-        assert before.model_version == 1
+        assert before.model_version == 2
         assert answers(up.url) == before
         client.retry(job)
         eventually(lambda: up.find("child_main"))
@@ -65,7 +65,7 @@ def test_children_that_die_are_restarted_and_the_job_goes_on(data):
             victim.kill()
         eventually(lambda: not alive(left_behind), seconds=30)
         assert client.wait(job).state == "succeeded"
-        assert answers(up.url).model_version == 2
+        assert answers(up.url).model_version == 4
 
 
 def test_a_busy_port(tmp_path):
@@ -90,7 +90,7 @@ def test_weights_that_cannot_be_downloaded(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "settings", "remedy"),
     [
-        (["--recipe", "tiny"], {}, "default, small"),
+        (["--recipe", "tiny"], {}, "frozen, small"),
         (["--host", "0.0.0.0"], {}, "EVERCLASS_API_KEY"),
         ([], {"redis_url": "unix:///nowhere/redis.sock"}, "EVERCLASS_REDIS_URL"),
         ([], {"max_forgetting": "lots"}, "EVERCLASS_MAX_FORGETTING"),

@@ -3,16 +3,20 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from everclass_core.errors import Invalid
-from everclass_core.index import jobs
-from everclass_core.index.catalog import Upload, add_batch, held_out_images, training_images
+from everclass_core.index import control
+from everclass_core.index.catalog import Catalog, held_out_images, training_images
 from everclass_core.index.store import Index
+from everclass_core.index.uploads import Upload, add_batch
 from tests.support.state import upload
 
 
 @pytest.mark.parametrize(("images", "held_out"), [(1, 0), (4, 0), (5, 1), (20, 3), (500, 30)])
 def test_a_share_of_each_class_is_held_out_and_never_trained_on(index, images, held_out):
     batch = upload(index, {"red": images})
-    scored, trained = held_out_images(index, [1], [1]), training_images(index, [1], [])
+    scored, trained = (
+        held_out_images(index, Catalog(index), [1], [1]),
+        training_images(index, [1], []),
+    )
     assert (batch.held_out, len(scored), len(trained)) == (held_out, held_out, images - held_out)
     assert not scored.keys() & trained.keys()
 
@@ -22,37 +26,38 @@ def test_test_images_take_the_place_of_the_held_out_share(index):
     upload(index, {"red": 7}, split="test")
     assert upload(index, {"red": 20}, salt="more").held_out == 0
     scored = sorted(
-        (each.class_id, each.source) for each in held_out_images(index, [1], [1, 2]).values()
+        (each.class_id, each.source)
+        for each in held_out_images(index, Catalog(index), [1], [1, 2]).values()
     )
     assert scored == [(1, "test")] * 7 + [(2, "upload")] * 3
 
 
 def test_spellings_of_a_label_are_one_class(index):
-    add_batch(index, [Upload("1", "Straße", "a")], [], "train")
-    batch = add_batch(index, [Upload("2", "STRASSE", "b")], [], "train")
+    add_batch(index, [Upload("1", "Straße", "a")], [], "train", "test")
+    batch = add_batch(index, [Upload("2", "STRASSE", "b")], [], "train", "test")
     assert (batch.classes, len(index.classes)) == ({"Straße": 1}, 1)
 
 
 def test_an_image_sent_again_is_a_duplicate_or_a_conflict(index):
-    add_batch(index, [Upload("1", "red", "a"), Upload("2", "red", "b")], [], "train")
+    add_batch(index, [Upload("1", "red", "a"), Upload("2", "red", "b")], [], "train", "test")
     again = [Upload("1", "red", "a"), Upload("2", "green", "b"), *[Upload("3", "red", "c")] * 2]
-    batch = add_batch(index, again, [], "train")
+    batch = add_batch(index, again, [], "train", "test")
     assert (batch.accepted, batch.duplicates, len(index.classes)) == (1, 2, 1)
     assert [(each.name, "'red'" in each.reason) for each in batch.skipped] == [("2", True)]
 
 
 def test_a_batch_of_conflicts_alone_changes_nothing(index):
-    add_batch(index, [Upload("1", "red", "a")], [], "train")
+    add_batch(index, [Upload("1", "red", "a")], [], "train", "test")
     with pytest.raises(Invalid, match="conflict"):
-        add_batch(index, [Upload("1", "green", "a")], [], "train")
+        add_batch(index, [Upload("1", "green", "a")], [], "train", "test")
     assert (len(index.batches), len(index.jobs), len(index.classes)) == (1, 1, 1)
 
 
 def test_images_set_aside_can_come_again_and_are_still_learned_once(index):
     upload(index, {"red": 20})
-    jobs.cancel(index, 1)
+    control.cancel(index, 1, "test")
     assert upload(index, {"red": 20}).accepted == 20
-    jobs.retry(index, 1)
+    control.retry(index, 1, "test")
     assert len(training_images(index, [1, 2], [])) == 17
     assert training_images(index, [1], absorbed=[2]) == {}
 

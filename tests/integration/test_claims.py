@@ -1,25 +1,23 @@
 import pytest
 
 from everclass_core.errors import Conflict
-from everclass_core.index import claims, jobs, versions
+from everclass_core.index import claims, control
 from everclass_core.index.store import LeaseLost
 from tests.support.processes import eventually
-from tests.support.state import candidate, publish_next, upload
-
-
-def states(index):
-    return [index.jobs[number].state for number in range(1, len(index.jobs) + 1)]
+from tests.support.state import (
+    claim_phase,
+    job_states,
+    publish_next,
+    publish_phase,
+    roll_back,
+    upload,
+)
 
 
 def claim_and_vanish(index):
-    held = claims.claim(index, 0.01)
-    eventually(lambda: not index.redis.exists(index.lease_key))
+    held = claim_phase(index, 0.01)
+    eventually(lambda: not index.redis.exists(index.lease_key("full")))
     return held
-
-
-def roll_back(index):
-    live = index.live_version()
-    versions.promote_by_hand(index, versions.rollback_target(index, live), live.id, "rollback")
 
 
 @pytest.fixture
@@ -30,36 +28,36 @@ def live(index, blobs):
 
 def test_a_single_class_waits_for_a_second(index):
     upload(index, {"red": 5})
-    assert claims.claim(index, 60) is None
-    assert (states(index), claims.needs_worker(index)) == (["waiting"], False)
+    assert claim_phase(index) is None
+    assert (job_states(index), claims.needs_worker(index, "quick")) == (["waiting"], False)
     upload(index, {"green": 1})
-    assert claims.claim(index, 60).batches == [1, 2]
+    assert claim_phase(index).batches == [1, 2]
     assert index.jobs[1].warnings == []
 
 
 def test_one_phase_runs_at_a_time(index, live):
     upload(index, {"blue": 5})
-    assert claims.claim(index, 60).batches == [2]
+    assert claim_phase(index).batches == [2]
     upload(index, {"red": 5}, salt="more")
-    assert claims.claim(index, 60) is None
+    assert claim_phase(index) is None
 
 
 def test_a_worker_past_its_lease_can_write_nothing(index, blobs, live):
     upload(index, {"blue": 5})
     stale = claim_and_vanish(index)
     upload(index, {"red": 5}, salt="more")
-    assert claims.claim(index, 60).batches == [2]
+    assert claim_phase(index).batches == [2]
     with pytest.raises(LeaseLost):
-        versions.publish(index, stale, candidate(index, blobs, stale))
+        publish_phase(index, blobs, stale)
     with pytest.raises(LeaseLost):
         claims.fail(index, stale, "late")
     assert (index.current(), len(index.versions)) == (1, 1)
-    assert states(index) == ["succeeded", "running", "queued"]
+    assert job_states(index) == ["succeeded", "running", "queued"]
 
 
 def test_three_attempts_without_progress_fail_a_job(index, live):
     upload(index, {"blue": 5})
-    claims.note_checkpoint(index, held := claims.claim(index, 60))
+    claims.note_checkpoint(index, held := claim_phase(index))
     claims.release(index, held, "it crashed")
     assert [bool(claim_and_vanish(index)) for _ in range(4)] == [True, True, True, False]
     assert (index.jobs[2].state, index.batches[2].state) == ("failed", "aside")
@@ -72,17 +70,17 @@ def test_a_rejected_group_is_tried_again_batch_by_batch(index, blobs, live):
     assert publish_next(index, blobs, rejected="worse").covers == [1, 2, 3]
     assert publish_next(index, blobs, rejected="worse").covers == [1, 2]
     assert publish_next(index, blobs).covers == [1, 3]
-    assert (states(index), index.current()) == (["succeeded", "rejected", "succeeded"], 4)
+    assert (job_states(index), index.current()) == (["succeeded", "rejected", "succeeded"], 4)
 
 
 def test_a_running_phase_cannot_undo_a_rollback(index, blobs, live):
     upload(index, {"blue": 5})
     publish_next(index, blobs)
     upload(index, {"red": 5}, salt="more")
-    held = claims.claim(index, 60)
+    held = claim_phase(index)
     roll_back(index)
     with pytest.raises(LeaseLost):
-        versions.publish(index, held, candidate(index, blobs, held))
+        publish_phase(index, blobs, held)
     assert (index.current(), index.batches[2].state) == (1, "aside")
     assert publish_next(index, blobs).covers == [1, 3]
 
@@ -96,17 +94,17 @@ def test_rollbacks_walk_back_and_promotion_returns(index, blobs, live):
         assert index.current() == expected
     with pytest.raises(Conflict):
         roll_back(index)
-    versions.promote_by_hand(index, newest, 1, "operator")
+    control.promote_by_hand(index, newest, index.live_version(), "test")
     assert [batch.state for batch in index.batches.all()] == ["active"] * 3
 
 
 def test_a_retried_batch_that_brings_nothing_is_set_aside_again(index, blobs, live):
     upload(index, {"blue": 5})
-    jobs.cancel(index, 2)
+    control.cancel(index, 2, "test")
     upload(index, {"blue": 5})
     publish_next(index, blobs)
-    jobs.retry(index, 2)
-    versions.finish_scoring(index, claims.claim(index, 60), None)
+    control.retry(index, 2, "test")
+    claims.finish(index, claim_phase(index))
     roll_back(index)
     assert upload(index, {"blue": 5}).accepted == 5
 
@@ -114,10 +112,10 @@ def test_a_retried_batch_that_brings_nothing_is_set_aside_again(index, blobs, li
 def test_cancelling_one_job_of_a_group_spares_the_others(index, blobs, live):
     upload(index, {"blue": 5})
     upload(index, {"red": 5}, salt="more")
-    held = claims.claim(index, 60)
-    jobs.cancel(index, 2)
+    held = claim_phase(index)
+    control.cancel(index, 2, "test")
     with pytest.raises(LeaseLost):
-        versions.publish(index, held, candidate(index, blobs, held))
+        publish_phase(index, blobs, held)
     assert publish_next(index, blobs).covers == [1, 3]
-    jobs.retry(index, 2)
+    control.retry(index, 2, "test")
     assert publish_next(index, blobs).covers == [1, 3, 2]

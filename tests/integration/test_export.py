@@ -20,23 +20,24 @@ from tests.support.pictures import training_digits
 
 @pytest.mark.parametrize("method", ["default", "vitil", "d3former"])
 def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method):
-    settings = settings.model_copy(update={"recipe": str(recipe_file(tmp_path, method))})
-    start = run_start(StartRequest(stored=None), settings)
+    recipe = str(recipe_file(tmp_path, method))
+    start = run_start(StartRequest(recipe=recipe, starts=[], present=None, in_use=False), settings)
+    assert export_fault(start.start.export_error) is None
     images = {
         blobs.put(data): name.startswith("one") + 1
         for name, data in training_digits("zero", "one").items()
     }
     request = PhaseRequest(
-        recipe=start.recipe, parent=start.new_start, exemplars={}, images=images, batches=[1]
+        recipe=start.recipe, parent=start.start, exemplars={}, images=images, absorbed=[1]
     )
     result = run_phase(request, settings, silent, lambda: None)
-    assert export_fault(result.export_error) is None
+    assert export_fault(result.base.export_error) is None
 
     trunk, top = (
         Graph(blobs.get(each), "cpu") for each in (result.base.trunk_onnx, result.base.top_onnx)
     )
     pixels = pixel_reader(blobs, result.base.image_size)(list(images))
-    logits = LinearHead.from_bytes(blobs.get(result.head)).logits(top(trunk(pixels)))
+    logits = LinearHead.from_bytes(blobs.get(result.base.head)).logits(top(trunk(pixels)))
     assert (logits.argmax(axis=1) + 1 == list(images.values())).mean() > 0.75
     np.testing.assert_allclose(top(trunk(pixels[:1])), top(trunk(pixels))[:1], atol=1e-2)
 
@@ -44,6 +45,6 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
     with torch.no_grad():
         assert export_fault(export_error(untrained, trunk, top, pixels))
 
-    other = settings.model_copy(update={"recipe": "small"})
+    other = StartRequest(recipe="small", starts=[], present=result.base, in_use=True)
     with pytest.raises(Conflict, match="rebuild"):
-        run_start(StartRequest(stored=result.base), other)
+        run_start(other, settings)

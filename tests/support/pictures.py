@@ -10,7 +10,13 @@ from PIL import Image
 
 from everclass.demo_data import digit_classes
 
-COLOURS = {"red": (220, 20, 20), "green": (20, 220, 20), "blue": (20, 20, 220)}
+COLOURS = {
+    "red": (220, 20, 20),
+    "green": (20, 220, 20),
+    "blue": (20, 20, 220),
+    "yellow": (220, 220, 20),
+    "purple": (220, 20, 220),
+}
 
 digits = functools.cache(digit_classes)
 
@@ -28,6 +34,16 @@ def noise(seed, format="PNG", size=32):
 
 def swatch(colour):
     return encode(Image.new("RGB", (16, 16), COLOURS[colour]))
+
+
+def shades(colour, numbers):
+    """Near a colour, and each a different file."""
+    images = []
+    for number in numbers:
+        random = np.random.default_rng([*COLOURS[colour], number])
+        pixels = random.normal(random.normal(COLOURS[colour], 8), 4, (8, 8, 3)).clip(0, 255)
+        images.append(encode(Image.fromarray(pixels.astype(np.uint8))))
+    return images
 
 
 def training_digits(*labels, part=slice(20)):

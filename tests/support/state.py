@@ -5,10 +5,10 @@ from onnx import TensorProto, helper
 
 from everclass_core.blobs import digest_of
 from everclass_core.head import LinearHead, unit
-from everclass_core.index import claims, versions
-from everclass_core.index.catalog import Upload, add_batch
+from everclass_core.index import claims, control, publishing
+from everclass_core.index.uploads import Upload, add_batch
 from everclass_core.records import (
-    Accuracies,
+    UNNUMBERED,
     Base,
     Evaluation,
     Preprocessing,
@@ -25,7 +25,7 @@ def upload(index, counts, split="train", salt=""):
         for label, count in counts.items()
         for n in range(count)
     ]
-    return add_batch(index, uploads, [], split)
+    return add_batch(index, uploads, [], split, "test")
 
 
 def _graph(nodes, input_type, input_shape):
@@ -35,14 +35,15 @@ def _graph(nodes, input_type, input_shape):
         [helper.make_tensor_value_info("x", input_type, input_shape)],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["n", 3])],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     return model.SerializeToString()
 
 
 MEAN_COLOUR = _graph(
     [
         helper.make_node("Cast", ["x"], ["floats"], to=TensorProto.FLOAT),
-        helper.make_node("ReduceMean", ["floats"], ["y"], axes=[1, 2], keepdims=0),
+        helper.make_node("Constant", [], ["axes"], value_ints=[1, 2]),
+        helper.make_node("ReduceMean", ["floats", "axes"], ["y"], keepdims=0),
     ],
     TensorProto.UINT8,
     ["n", 8, 8, 3],
@@ -50,36 +51,72 @@ MEAN_COLOUR = _graph(
 IDENTITY = _graph([helper.make_node("Identity", ["x"], ["y"])], TensorProto.FLOAT, ["n", 3])
 
 
-def candidate(index, blobs, held, **changes):
+def colour_base(blobs, **changes):
+    """Its embedding is an image's mean colour."""
+    base = Base(
+        recipe={"name": "colours", "head": {}},
+        origin="colours",
+        pretrained=True,
+        frozen=False,
+        image_size=8,
+        trunk_weights="",
+        trunk_onnx=blobs.put(MEAN_COLOUR),
+        learner_weights="",
+        top_onnx=blobs.put(IDENTITY),
+        export_error=0,
+    )
+    return base.but(**changes)
+
+
+def colour_head(blobs, colours):
+    directions = unit(np.array([COLOURS[colour] for colour in colours], np.float32))
+    head = LinearHead(20 * directions, np.zeros(len(colours), np.float32), directions)
+    return blobs.put(head.to_bytes())
+
+
+def claim_phase(index, lease_seconds=60):
+    """As for a recipe that makes no quick versions."""
+    while passing := claims.claim(index, "quick", 60):
+        if not passing.jobs:
+            scored = Evaluation(revision=index.revision())
+            publishing.save_evaluation(index, passing, index.current(), scored)
+        claims.finish(index, passing)
+    return claims.claim(index, "full", lease_seconds)
+
+
+def publish_phase(index, blobs, held, **changes):
     """A model that tells the claim's classes, which are colours, by an image's mean colour."""
-    covers = [*(held.live.covers if held.live else []), *held.batches]
+    now = publishing.Snapshot.of(index)
+    covers = now.covers(held.batches)
     steps = {}
     for step, batch in enumerate(index.batches.many(covers).values(), start=1):
-        steps = dict.fromkeys(batch.training_classes, step) | steps
+        steps = dict.fromkeys(batch.training_by_class, step) | steps
     # The newest class comes first, so that no two versions share the order of their outputs.
-    classes = [VersionClass(step=step, **dict(index.classes[id])) for id, step in steps.items()]
-    weight = 20 * unit(np.array([COLOURS[each.label] for each in classes], np.float32))
-    graphs = {"trunk_onnx": blobs.put(MEAN_COLOUR), "top_onnx": blobs.put(IDENTITY)}
+    classes = [VersionClass(id=id, label=index.classes[id].label, step=steps[id]) for id in steps]
+    base = colour_base(blobs, id=UNNUMBERED, phases=1, classes=list(steps), absorbed=covers)
     version = Version(
-        head=blobs.put(LinearHead(weight, np.zeros(len(classes), np.float32)).to_bytes()),
+        trunk_onnx=base.trunk_onnx,
+        top_onnx=base.top_onnx,
+        head=colour_head(blobs, [each.label for each in classes]),
+        rows=list(steps),
         preprocessing=Preprocessing(size=8),
         classes=classes,
         covers=covers,
-        **graphs,
     )
-    base = Base(
-        recipe={},
-        image_size=8,
-        trunk_weights="",
-        learner_weights="",
-        classes=list(steps),
-        absorbed=covers,
-        **graphs,
-    )
-    evaluation = Evaluation(accuracy=Accuracies(), predictions=blobs.put(b"{}"))
-    return versions.Candidate(base, {id: [] for id in steps}, version.but(**changes), evaluation)
+    exemplars, evaluation = {id: [] for id in steps}, Evaluation(revision=now.revision)
+    candidate = publishing.Candidate(base, exemplars, version.but(**changes), evaluation)
+    return publishing.publish(index, held, now, candidate)
 
 
 def publish_next(index, blobs, **changes):
-    held = claims.claim(index, 60)
-    return versions.publish(index, held, candidate(index, blobs, held, **changes))
+    return publish_phase(index, blobs, claim_phase(index), **changes)
+
+
+def roll_back(index, **options):
+    live = index.live_version()
+    target = control.rollback_target(index, live)
+    return control.promote_by_hand(index, target, live, "test", rollback=True, **options)
+
+
+def job_states(index):
+    return [index.jobs[number].state for number in range(1, len(index.jobs) + 1)]

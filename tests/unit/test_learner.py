@@ -139,8 +139,8 @@ def test_a_frozen_trunk_under_augmented_pixels_as_on_a_gpu(tmp_path):
     pupil = Pupil(tmp_path, "default", '[augmentation]\ncrop = "resized"\nmin_crop_area = 0.8')
     pupil.learn([0, 1])
     pupil.learn([2])
-    assert pupil.accuracy([0, 1, 2]) > 0.6
     assert not list(tmp_path.rglob("activations"))
+    assert pupil.accuracy([0, 1, 2]) > 0.6
 
 
 def test_a_loss_that_is_not_finite_stops_the_phase(tmp_path):

@@ -50,4 +50,4 @@ def test_the_finetune_wins_back_a_class_that_the_head_neglects():
 def test_classes_of_one_image_each(start):
     means, points, targets = clouds([1, 1])
     head = fit(HeadSpec(start=start, finetune_epochs=5), -means, points, targets)
-    assert head.probabilities(points.numpy()).argmax(axis=1).tolist() == [0, 1]
+    assert head.logits(points.numpy()).argmax(axis=1).tolist() == [0, 1]

@@ -1,9 +1,6 @@
-"""Commands that look at a service and steer it."""
+"""Commands that look at a service."""
 
 import json
-from typing import Annotated
-
-import typer
 
 from everclass.client import Client
 from everclass.commands.output import (
@@ -11,13 +8,11 @@ from everclass.commands.output import (
     Url,
     accuracies_text,
     accuracy_text,
+    activity,
     print_json,
     print_table,
 )
-from everclass_core.api import ModelInfo
 from everclass_core.records import Job
-
-JobId = Annotated[int, typer.Argument(min=1, help="See `everclass jobs`.")]
 
 
 def status(url: Url = None, as_json: AsJson = False) -> None:
@@ -34,6 +29,10 @@ def status(url: Url = None, as_json: AsJson = False) -> None:
     else:
         print(f"Version {model.version} is live with {len(model.labels)} classes.")
         print(f"Accuracy: {accuracies_text(model.accuracy) or 'no held-out images yet'}.")
+        if feedback := accuracies_text(model.feedback):
+            print(f"On feedback: {feedback}.")
+    if found.paused:
+        print("Paused: new versions wait for `everclass promote` or `everclass resume`.")
     if found.serving_version:
         print(f"Serving version {found.serving_version} on {found.provider}.")
     if found.load_error:
@@ -42,25 +41,13 @@ def status(url: Url = None, as_json: AsJson = False) -> None:
 
 
 def jobs(url: Url = None, as_json: AsJson = False) -> None:
-    """List the jobs, one for each batch."""
+    """List the jobs, one for each batch and each rebuild."""
     with Client(url) as client:
         found = client.jobs()
     if as_json:
         print_json(found)
     else:
         _print_jobs(found)
-
-
-def cancel(job: JobId, url: Url = None, as_json: AsJson = False) -> None:
-    """Stop a job, and set its batch aside."""
-    with Client(url) as client:
-        _print_job(client.cancel(job), as_json)
-
-
-def retry(job: JobId, url: Url = None, as_json: AsJson = False) -> None:
-    """Learn a batch that was set aside."""
-    with Client(url) as client:
-        _print_job(client.retry(job), as_json)
 
 
 def batches(url: Url = None, as_json: AsJson = False) -> None:
@@ -88,17 +75,6 @@ def batches(url: Url = None, as_json: AsJson = False) -> None:
     )
 
 
-def classes(url: Url = None, as_json: AsJson = False) -> None:
-    """List the classes and how many images each has."""
-    with Client(url) as client:
-        found = client.classes()
-    if as_json:
-        print_json(found)
-        return
-    rows = ((each.id, each.label, each.images, "yes" if each.live else "no") for each in found)
-    print_table(("id", "label", "images", "live"), rows)
-
-
 def models(url: Url = None, as_json: AsJson = False) -> None:
     """List the versions with their accuracy on old and new classes."""
     with Client(url) as client:
@@ -107,10 +83,11 @@ def models(url: Url = None, as_json: AsJson = False) -> None:
         print_json(found)
         return
     print_table(
-        ("version", "state", "classes", "old", "new", "all"),
+        ("version", "kind", "state", "classes", "old", "new", "all"),
         (
             (
                 model.version,
+                model.kind,
                 "live" if model.live else "rejected" if model.rejected else "",
                 len(model.labels),
                 *map(accuracy_text, (model.accuracy.old, model.accuracy.new, model.accuracy.all)),
@@ -120,47 +97,33 @@ def models(url: Url = None, as_json: AsJson = False) -> None:
     )
 
 
-def promote(
-    version: Annotated[int, typer.Argument(min=1, help="See `everclass models`.")],
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """Make a version live, without the gate."""
+def log(url: Url = None, as_json: AsJson = False) -> None:
+    """List who did what."""
     with Client(url) as client:
-        _print_live(client.promote(version), as_json)
-
-
-def rollback(url: Url = None, as_json: AsJson = False) -> None:
-    """Return to the version before the latest batch, and set that batch aside."""
-    with Client(url) as client:
-        _print_live(client.rollback(), as_json)
-
-
-def _print_live(model: ModelInfo, as_json: bool) -> None:
+        found = client.log()
     if as_json:
-        print_json(model)
-    else:
-        print(f"Version {model.version} is live with {len(model.labels)} classes.")
-
-
-def _print_job(job: Job, as_json: bool) -> None:
-    if as_json:
-        print_json(job)
-    else:
-        print(f"Job {job.id} is {job.state}.")
+        print_json(found)
+        return
+    print_table(
+        ("time", "who", "did", "what", "then live"),
+        ((f"{e.at.astimezone():%F %T}", e.actor, e.action, e.detail, e.version) for e in found),
+    )
 
 
 def _print_jobs(found: list[Job]) -> None:
     print_table(
-        ("job", "batch", "state", "progress", "version", "notes"),
+        ("job", "batch", "state", "progress", "quick", "full", "notes"),
         (
             (
                 job.id,
-                job.batch,
+                job.batch or "rebuild",
                 job.state,
-                f"{job.progress:.0%} {job.stage}" if job.stage else None,
-                job.full.version if job.full else None,
-                " ".join(filter(None, [job.error, *job.warnings])),
+                f"{job.progress:.0%} {activity(job)}" if job.stage else None,
+                *(
+                    f"{it.version or ''} {it.outcome}".strip() if it else None
+                    for it in (job.quick, job.full)
+                ),
+                " ".join(filter(None, [job.error, *(each.message for each in job.warnings)])),
             )
             for job in found
         ),

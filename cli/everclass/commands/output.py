@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from everclass_core.records import Accuracies, Accuracy
+from everclass_core.records import Accuracies, Accuracy, Job
 
 ERROR_PREFIX = "error: "
 
@@ -46,6 +46,10 @@ def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
         print(json.dumps({"items": items, "next": None}, indent=2, ensure_ascii=False))
 
 
+def report(result: BaseModel, as_json: bool, text: str) -> None:
+    print(result.model_dump_json(indent=2) if as_json else text)
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
@@ -58,12 +62,19 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 def accuracy_text(accuracy: Accuracy | None) -> str:
     if accuracy is None:
         return "-"
-    source = "test" if accuracy.source == "test" else "upload, optimistic"
+    source = "upload, optimistic" if accuracy.source == "upload" else accuracy.source
     return f"{accuracy.value:.1%} of {accuracy.n} ({source})"
 
 
 def accuracies_text(accuracy: Accuracies) -> str:
     return ", ".join(f"{name} {accuracy_text(each)}" for name, each in accuracy if each)
+
+
+def activity(job: Job) -> str:
+    if job.seconds_left is None:
+        return job.stage or job.state
+    left = job.seconds_left
+    return f"{job.stage}, about {f'{left} s' if left < 90 else f'{round(left / 60)} min'} left"
 
 
 @contextmanager

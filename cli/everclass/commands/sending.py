@@ -1,6 +1,7 @@
 """Commands that send images."""
 
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -12,9 +13,11 @@ from everclass.commands.output import (
     AsJson,
     Url,
     accuracies_text,
+    activity,
     note,
     print_table,
     progress_bar,
+    report,
 )
 from everclass.packing import Source
 from everclass_core.errors import EverclassError
@@ -80,8 +83,24 @@ def classify(
     rows = []
     for each, version in named:
         others = ", ".join(f"{guess.label} {guess.confidence:.1%}" for guess in each.top[1:])
-        rows.append((each.name, each.label, f"{each.confidence:.1%}", others, version))
+        label = f"unknown (nearest: {each.label})" if each.unknown else each.label
+        rows.append((each.name, label, f"{each.confidence:.1%}", others, version))
     print_table(("image", "label", "confidence", "next", "version"), rows)
+
+
+def feedback(
+    image: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    label: Annotated[str, typer.Argument(help="Its true label, of a known class.")],
+    learn: Annotated[bool, typer.Option(help="Also keep it, to be learned in a group.")] = True,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the live version on one labelled image."""
+    with Client(url) as client:
+        found = client.feedback(image, label, learn=learn)
+    answer = "was right" if found.correct else f"said {found.prediction.label!r}"
+    fate = f"Kept in batch {found.batch}" if found.batch else f"Not kept ({found.not_stored})"
+    report(found, as_json, f"Version {found.model_version} {answer}. {fate}.")
 
 
 def send(
@@ -101,18 +120,28 @@ def send(
 def follow(client: Client, job: int) -> Job:
     if not client.status().workers:
         note("No worker is running: the job waits until `everclass worker` starts.")
+    announced = False
     with progress_bar() as show:
 
         def on_progress(found: Job) -> None:
-            if found.state in ("queued", "running"):
-                show(found.stage or found.state, found.progress)
+            nonlocal announced
+            if found.state not in ("queued", "running"):
+                return
+            if found.quick and found.quick.outcome == "promoted" and not announced:
+                announced = True
+                note(f"Quick version {found.quick.version} is live; training goes on.")
+            # Off a terminal, each change of words makes a line.
+            words = activity(found) if sys.stderr.isatty() else found.stage or found.state
+            show(words, found.progress)
 
         return client.wait(job, on_progress=on_progress)
 
 
 def check_outcome(job: Job) -> None:
     for warning in job.warnings:
-        note(warning)
+        note(warning.message)
+    if job.state == "ready" and (made := job.full or job.quick):
+        note(f"Promotion is paused: `everclass promote {made.version}` makes this version live.")
     if job.state in ("failed", "rejected", "cancelled"):
         cause = f": {job.error.rstrip('.')}" if job.error else ""
         raise EverclassError(

@@ -1,28 +1,13 @@
 """What should be known: classes, images and the batches that brought them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from everclass_core.errors import Invalid
-from everclass_core.index.jobs import save_jobs
+from everclass_core.errors import NotFound
 from everclass_core.index.store import Index, Write
 from everclass_core.labels import label_identity
-from everclass_core.records import Batch, ImageClass, Job, Skipped, Source, Split, StoredImage
-
-HELD_OUT_SHARE = 0.15
-MAX_HELD_OUT = 30
-MIN_IMAGES_TO_HOLD_OUT = 5
-MAX_STORED_SKIPS = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Upload:
-    """An image whose bytes are already in the blob store."""
-
-    name: str
-    label: str
-    digest: str
+from everclass_core.records import Batch, BatchState, ImageClass, Source, StoredImage
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,125 +16,100 @@ class HeldOut:
     source: Source
 
 
-def add_batch(
-    index: Index, uploads: Sequence[Upload], skipped: Sequence[Skipped], split: Split
-) -> Batch:
-    """Index the images, their new classes, the batch and its job, all in one step."""
+class Catalog:
+    """Classes and batches as read at one moment.
 
-    def step(write: Write) -> Batch:
-        earlier = index.batches.all()
-        active = {batch.id for batch in earlier if batch.state == "active"}
-        stored = index.images.many(upload.digest for upload in uploads)
-        sorter = _Sorter(index.classes.all(), stored, active)
-        for upload in uploads:
-            sorter.take(upload)
-        all_skipped = [*skipped, *sorter.conflicts]
-        if not sorter.accepted and not sorter.duplicates:
-            raise nothing_usable(all_skipped)
+    A step's reads do not see its writes, so a step changes the catalog through this view, which
+    shows what the step has done so far.
+    """
 
-        batch_id = len(earlier) + 1
-        tested = {
-            class_id
-            for batch in earlier
-            if batch.split == "test" and batch.id in active
-            for class_id in batch.class_ids.values()
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self.classes = {each.id: each for each in index.classes.all()}
+        self.batches = {each.id: each for each in index.batches.all()}
+
+    def existing(self, class_id: int) -> ImageClass:
+        found = self.classes.get(class_id)
+        if found is None or not found.exists:
+            raise NotFound("not_found", f"There is no class {class_id}: see `everclass classes`.")
+        return found
+
+    def by_identity(self) -> dict[str, ImageClass]:
+        """Classes by `label_identity` of their labels and aliases."""
+        return {
+            label_identity(label): each
+            for each in self.classes.values()
+            if each.exists
+            for label in (each.label, *each.aliases)
         }
-        roles = _roles(sorter.accepted, stored, split, tested)
-        images = {}
-        for digest, (name, image_class) in sorter.accepted.items():
-            uses = stored[digest].class_by_batch if digest in stored else {}
-            images[digest] = StoredImage(
-                name=name, held_out=roles[digest], class_by_batch=uses | {batch_id: image_class.id}
-            )
-        training = {digest for digest, role in roles.items() if role is None}
-        counts = Counter(image_class for _, image_class in sorter.accepted.values())
-        batch = Batch(
-            id=batch_id,
-            job=len(index.jobs) + 1,
-            split=split,
-            accepted=len(images),
-            duplicates=sorter.duplicates,
-            held_out=len(images) - len(training),
-            classes={each.label: count for each, count in counts.items()},
-            class_ids={each.label: each.id for each in counts},
-            training_classes=sorted({sorter.accepted[digest][1].id for digest in training}),
-            skipped=all_skipped[:MAX_STORED_SKIPS],
-        )
-        index.classes.put(write, {each.id: each for each in counts})
-        index.images.put(write, images)
-        index.put_batch_images(write, batch_id, training, held_out=False)
-        index.put_batch_images(write, batch_id, images.keys() - training, held_out=True)
-        index.batches.put(write, {batch_id: batch})
-        warnings = [] if images else ["Every image was already here, so nothing is learned."]
-        save_jobs(index, write, [Job(id=batch.job, batch=batch_id, warnings=warnings)])
-        return batch.but(skipped=all_skipped)
 
-    return index.atomically(step)
+    def successor(self, class_id: int | None) -> int | None:
+        """What became of a class: itself, the one that it was merged into, or nothing."""
+        while class_id is not None and not self.classes[class_id].exists:
+            class_id = self.classes[class_id].merged_into
+        return class_id
 
+    def in_use(self, batches: Iterable[int]) -> list[int]:
+        return [batch for batch in batches if self.batches[batch].state != "aside"]
 
-def nothing_usable(skipped: Sequence[Skipped]) -> Invalid:
-    shown = "; ".join(f"{each.name}: {each.reason}" for each in skipped[:5])
-    rest = f"; and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-    advice = "Send a zip or tar with a folder for each class, or images with ?label=."
-    return Invalid("nothing_usable", f"The upload has no usable image. {shown + rest or advice}")
+    def class_in_use(self, image: StoredImage) -> int | None:
+        batches = self.in_use(image.class_by_batch)
+        return image.class_by_batch[max(batches)] if batches else None
 
+    def training_counts(self, batches: Iterable[int]) -> Counter[int]:
+        counts: Counter[int] = Counter()
+        for batch in batches:
+            counts.update(self.batches[batch].training_by_class)
+        return counts
 
-class _Sorter:
-    """Tells new images from duplicates and from those known under another label."""
+    def image_counts(self) -> Counter[int]:
+        """Images in use, by class id."""
+        counts = self.training_counts(used := self.in_use(self.batches))
+        for batch in used:
+            counts.update(self.batches[batch].held_out_by_class)
+        return counts
 
-    def __init__(
-        self, classes: list[ImageClass], stored: dict[str, StoredImage], active: set[int]
+    def put_class(self, write: Write, changed: ImageClass) -> None:
+        self.classes[changed.id] = changed
+        self._index.classes.put(write, {changed.id: changed})
+
+    def put_batch(self, write: Write, changed: Batch) -> None:
+        self.batches[changed.id] = changed
+        self._index.batches.put(write, {changed.id: changed})
+
+    def set_states(self, write: Write, batches: Iterable[int], state: BatchState) -> None:
+        for batch in batches:
+            if self.batches[batch].state != state:
+                self.put_batch(write, self.batches[batch].but(state=state))
+
+    def put_images(
+        self, write: Write, images: Mapping[str, StoredImage], before: Mapping[str, StoredImage]
     ) -> None:
-        self._by_identity = {label_identity(each.label): each for each in classes}
-        by_id = {each.id: each for each in classes}
-        self._class_of = {
-            digest: by_id[class_id]
-            for digest, image in stored.items()
-            for batch, class_id in image.class_by_batch.items()
-            if batch in active
-        }
-        self.accepted: dict[str, tuple[str, ImageClass]] = {}
-        self.conflicts: list[Skipped] = []
-        self.duplicates = 0
-
-    def take(self, upload: Upload) -> None:
-        identity = label_identity(upload.label)
-        known = self._class_of.get(upload.digest)
-        if known is None:
-            if identity not in self._by_identity:
-                class_id = len(self._by_identity) + 1
-                self._by_identity[identity] = ImageClass(id=class_id, label=upload.label)
-            self._class_of[upload.digest] = self._by_identity[identity]
-            self.accepted[upload.digest] = (upload.name, self._by_identity[identity])
-        elif known == self._by_identity.get(identity):
-            self.duplicates += 1
-        else:
-            reason = f"conflict: the same image is labelled {known.label!r}, and keeps that label"
-            self.conflicts.append(Skipped(name=upload.name, reason=reason))
-
-
-def _roles(
-    accepted: dict[str, tuple[str, ImageClass]],
-    stored: dict[str, StoredImage],
-    split: Split,
-    tested: set[int],
-) -> dict[str, Source | None]:
-    roles: dict[str, Source | None] = {}
-    fresh = defaultdict(list)
-    for digest, (_, image_class) in accepted.items():
-        if digest in stored:
-            roles[digest] = stored[digest].held_out
-        elif split == "test":
-            roles[digest] = "test"
-        else:
-            fresh[image_class.id].append(digest)
-    for class_id, digests in fresh.items():
-        hold = class_id not in tested and len(digests) >= MIN_IMAGES_TO_HOLD_OUT
-        count = min(MAX_HELD_OUT, round(HELD_OUT_SHARE * len(digests))) if hold else 0
-        # Sorting by digest draws at random, yet the same files always give the same draw.
-        for position, digest in enumerate(sorted(digests)):
-            roles[digest] = "upload" if position < count else None
-    return roles
+        """Store `images`, and keep their batches' counts and both kinds of lists in step."""
+        index = self._index
+        changes: dict[tuple[int, bool], Counter[int]] = defaultdict(Counter)
+        left, joined = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        class_lists = set()
+        for side, sign, members in ((before, -1, left), (images, 1, joined)):
+            for digest in images.keys() & side.keys():
+                held_out = side[digest].held_out is not None
+                for batch, class_id in side[digest].class_by_batch.items():
+                    changes[batch, held_out][class_id] += sign
+                    members[index.batch_images_key(batch, held_out=held_out)].add(digest)
+                    members[key := index.class_images_key(class_id)].add(digest)
+                    class_lists.add(key)
+        for key, digests in left.items():
+            (write.zrem if key in class_lists else write.srem)(key, *digests)
+        for key, digests in joined.items():
+            if key in class_lists:
+                write.zadd(key, dict.fromkeys(digests, 0))
+            else:
+                write.sadd(key, *digests)
+        for (batch, held_out), change in changes.items():
+            field = "held_out_by_class" if held_out else "training_by_class"
+            counts = Counter(getattr(self.batches[batch], field)) + change
+            self.put_batch(write, self.batches[batch].but(**{field: dict(sorted(counts.items()))}))
+        index.images.put(write, images)
 
 
 def training_images(
@@ -161,25 +121,22 @@ def training_images(
         digest: image.class_by_batch[batch]
         for batch in batches
         for digest, image in index.images.many(index.batch_images(batch, held_out=False)).items()
-        if known.isdisjoint(image.class_by_batch)
+        if batch in image.class_by_batch and known.isdisjoint(image.class_by_batch)
     }
 
 
 def held_out_images(
-    index: Index, covers: Collection[int], class_ids: Collection[int]
+    index: Index, catalog: Catalog, covers: Collection[int], class_ids: Collection[int]
 ) -> dict[str, HeldOut]:
     """What scores a version: a class's test images or, lacking them, its share of the uploads."""
-    unlearned = [
-        batch.id
-        for batch in index.batches.all()
-        if batch.state == "active" and not batch.training_classes
-    ]
+    unlearned = [each.id for each in catalog.batches.values() if not each.training_by_class]
     wanted = set(class_ids)
     found = {
         digest: HeldOut(image.class_by_batch[batch], image.held_out)
-        for batch in sorted({*covers, *unlearned})
+        for batch in sorted({*covers, *catalog.in_use(unlearned)})
+        if catalog.batches[batch].held_out_by_class
         for digest, image in index.images.many(index.batch_images(batch, held_out=True)).items()
-        if image.held_out and image.class_by_batch[batch] in wanted
+        if image.held_out and image.class_by_batch.get(batch) in wanted
     }
     tested = {image.class_id for image in found.values() if image.source == "test"}
     return {
@@ -187,12 +144,3 @@ def held_out_images(
         for digest, image in found.items()
         if image.source == "test" or image.class_id not in tested
     }
-
-
-def image_counts(index: Index) -> Counter[int]:
-    """Images of active batches, by class id."""
-    counts: Counter[int] = Counter()
-    for batch in index.batches.all():
-        if batch.state == "active":
-            counts.update({batch.class_ids[label]: n for label, n in batch.classes.items()})
-    return counts

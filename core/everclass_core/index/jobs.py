@@ -1,11 +1,13 @@
-"""Jobs as the API and operators see them."""
+"""Reading and writing job records."""
 
 from collections.abc import Iterable
-from typing import Literal
 
-from everclass_core.errors import Conflict
+from everclass_core.index.catalog import Catalog
 from everclass_core.index.store import Index, Write
-from everclass_core.records import OPEN_STATES, Job, Progress, now
+from everclass_core.records import OPEN_STATES, Job, Lane, Progress, Version, now
+
+QUICK_SHARE = 0.1
+"""How much of a job's progress its quick version stands for."""
 
 
 def save_jobs(index: Index, write: Write, jobs: Iterable[Job]) -> None:
@@ -13,67 +15,68 @@ def save_jobs(index: Index, write: Write, jobs: Iterable[Job]) -> None:
         is_open = job.state in OPEN_STATES
         index.jobs.put(write, {job.id: job.but(finished_at=None if is_open else now())})
         (write.sadd if is_open else write.srem)(index.open_jobs_key, job.id)
+        (write.sadd if job.state == "ready" else write.srem)(index.ready_jobs_key, job.id)
 
 
 def open_jobs(index: Index) -> list[Job]:
     """Oldest first."""
-    ids = sorted(map(int, index.redis.smembers(index.open_jobs_key)))
-    return list(index.jobs.many(ids).values())
+    return _members(index, index.open_jobs_key)
 
 
-def with_progress(index: Index, jobs: Iterable[Job]) -> list[Job]:
-    text = index.redis.get(index.progress_key)
-    progress = (
-        Progress.model_validate_json(text) if text else Progress(stage="starting", fraction=0)
-    )
-    return [
-        job.but(stage=progress.stage, progress=progress.fraction) if job.state == "running" else job
-        for job in jobs
-    ]
+def ready_jobs(index: Index) -> list[Job]:
+    return _members(index, index.ready_jobs_key)
 
 
-def set_batch_states(
-    index: Index, write: Write, batches: Iterable[int], state: Literal["active", "aside"]
-) -> None:
-    found = index.batches.many(batches)
-    index.batches.put(write, {key: batch.but(state=state) for key, batch in found.items()})
+def unfinished_jobs(index: Index) -> list[Job]:
+    return open_jobs(index) + ready_jobs(index)
 
 
-def interrupt_phase(index: Index, write: Write) -> None:
-    """An operator changed what the running phase rests on: fence it off and queue its jobs."""
-    write.incr(index.revision_key)
-    write.delete(index.lease_key)
-    running = [job for job in open_jobs(index) if job.state == "running"]
+def _members(index: Index, key: str) -> list[Job]:
+    return list(index.jobs.many(sorted(map(int, index.redis.smembers(key)))).values())
+
+
+def batches_of(jobs: Iterable[Job]) -> list[int]:
+    return [job.batch for job in jobs if job.batch is not None]
+
+
+def with_progress(index: Index, job: Job) -> Job:
+    if job.state != "running" or job.awaits == "feedback":
+        return job
+    progress = Progress(stage="starting", fraction=0)
+    if text := index.redis.get(index.progress_key(job.awaits)):
+        progress = Progress.model_validate_json(text)
+    start, end = (0, QUICK_SHARE) if job.awaits == "quick" else (job.progress, 1)
+    fraction = round(start + (end - start) * progress.fraction, 3)
+    return job.but(stage=progress.stage, progress=fraction, seconds_left=progress.seconds_left)
+
+
+def interrupt(index: Index, write: Write, lane: Lane) -> None:
+    """An operator changed what the lane's work rests on: fence it off and queue its jobs."""
+    write.delete(index.lease_key(lane))
+    running = [job for job in open_jobs(index) if job.state == "running" and job.awaits == lane]
     save_jobs(index, write, [job.but(state="queued", attempts=0) for job in running])
 
 
-def cancel(index: Index, job_id: int) -> Job:
-    def step(write: Write) -> None:
-        job = index.jobs[job_id]
-        if job.state not in OPEN_STATES:
-            raise Conflict(
-                "job_ended", f"Job {job_id} has ended ({job.state}). To undo it, roll back."
-            )
-        if job.state == "running":
-            interrupt_phase(index, write)
-        save_jobs(index, write, [job.but(state="cancelled", warnings=[])])
-        set_batch_states(index, write, [job.batch], "aside")
-
-    index.atomically(step)
-    return index.jobs[job_id]
+def restart_rebuild(index: Index, write: Write) -> None:
+    """A batch was set aside, and a rebuild that is running would still learn it."""
+    if any(job.rebuild and job.state == "running" for job in open_jobs(index)):
+        interrupt(index, write, "full")
 
 
-def retry(index: Index, job_id: int) -> Job:
-    def step(write: Write) -> Job:
-        job = index.jobs[job_id]
-        if index.batches[job.batch].state != "aside":
-            raise Conflict(
-                "batch_in_use",
-                f"Batch {job.batch} is in use: retry only a job whose batch is set aside.",
-            )
-        fresh = Job(id=job.id, batch=job.batch, created_at=job.created_at)
-        save_jobs(index, write, [fresh])
-        set_batch_states(index, write, [job.batch], "active")
-        return fresh
+def stop_jobs(index: Index, write: Write, ended: list[Job]) -> None:
+    """Save jobs that an operator ended. Those that ran in a group with them start again."""
+    for job in index.jobs.many(job.id for job in ended).values():
+        if job.state == "running" and job.awaits != "feedback":
+            interrupt(index, write, job.awaits)
+    save_jobs(index, write, ended)
 
-    return index.atomically(step)
+
+def cancelled(job: Job) -> Job:
+    return job.but(state="cancelled", warnings=[w for w in job.warnings if w.code != "one_class"])
+
+
+def shelve(write: Write, catalog: Catalog, live: Version | None, jobs: Iterable[Job]) -> None:
+    """These jobs' batches will not be absorbed. What is live of them stays live."""
+    for batch in batches_of(jobs):
+        covered = live is not None and batch in live.covers
+        catalog.set_states(write, [batch], "head-only" if covered else "aside")

@@ -1,9 +1,9 @@
 """The one module that knows Redis's keys, and the one way in which state changes."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from redis import RedisError
 from redis.client import Pipeline
@@ -17,7 +17,8 @@ from everclass_core.records import (
     Evaluation,
     ImageClass,
     Job,
-    Promotion,
+    Lane,
+    LogEntry,
     Record,
     StoredImage,
     Version,
@@ -30,6 +31,11 @@ Result = TypeVar("Result")
 
 Write = Pipeline
 """The writes of one atomic step, which reads see only after the step."""
+
+
+class Lease(NamedTuple):
+    lane: Lane
+    token: str
 
 
 class LeaseLost(Exception):
@@ -90,14 +96,15 @@ class Index:
         self.evaluations = Table[int, Evaluation](
             redis, prefix + "evaluations", Evaluation, "evaluation"
         )
-        self.promotions = Table[int, Promotion](
-            redis, prefix + "promotions", Promotion, "promotion"
-        )
+        self.log = Table[int, LogEntry](redis, prefix + "log", LogEntry, "log entry")
         self.current_key = prefix + "current"
+        self.start_key = prefix + "start"
         self.revision_key = prefix + "revision"
+        self.paused_key = prefix + "paused"
+        self.refit_key = prefix + "refit"
         self.open_jobs_key = prefix + "open-jobs"
-        self.lease_key = prefix + "lease"
-        self.progress_key = prefix + "progress"
+        self.ready_jobs_key = prefix + "ready-jobs"
+        self.recipes_key = prefix + "recipes"
         self.workers_key = prefix + "workers"
         self._changes_key = prefix + "changes"
 
@@ -107,7 +114,7 @@ class Index:
         except RedisError as error:
             raise redis_unavailable(error) from error
 
-    def atomically(self, step: Callable[[Write], Result], *, lease: str | None = None) -> Result:
+    def atomically(self, step: Callable[[Write], Result], *, lease: Lease | None = None) -> Result:
         """Run `step` again until no other step came between its reads and its writes."""
 
         def counted(write: Write) -> Result:
@@ -116,20 +123,25 @@ class Index:
 
         return self._transact(counted, [self._changes_key], lease)
 
-    def while_leased(self, step: Callable[[Write], object], lease: str) -> None:
+    def rehearse(self, step: Callable[[Write], Result]) -> Result:
+        """What `step` would return; its writes are thrown away."""
+        with self.redis.pipeline() as write:
+            return step(write)
+
+    def while_leased(self, step: Callable[[Write], object], lease: Lease) -> None:
         """For frequent writes that no step reads, which would otherwise starve long steps."""
         self._transact(step, [], lease)
 
     def _transact(
-        self, step: Callable[[Write], Result], watched: list[str], lease: str | None
+        self, step: Callable[[Write], Result], watched: list[str], lease: Lease | None
     ) -> Result:
         def attempt(write: Write) -> Result:
-            if lease is not None and self.redis.get(self.lease_key) != lease:
+            if lease is not None and self.redis.get(self.lease_key(lease.lane)) != lease.token:
                 raise LeaseLost
             write.multi()
             return step(write)
 
-        keys = watched if lease is None else [*watched, self.lease_key]
+        keys = watched if lease is None else [*watched, self.lease_key(lease.lane)]
         result: Result = self.redis.transaction(attempt, *keys, value_from_callable=True)
         return result
 
@@ -144,14 +156,21 @@ class Index:
     def revision(self) -> int:
         return int(self.redis.get(self.revision_key) or 0)
 
-    def batch_images(self, batch: int, *, held_out: bool) -> list[str]:
-        return sorted(self.redis.smembers(self._batch_images_key(batch, held_out)))
+    def paused(self) -> bool:
+        return bool(self.redis.exists(self.paused_key))
 
-    def put_batch_images(
-        self, write: Write, batch: int, digests: Collection[str], *, held_out: bool
-    ) -> None:
-        if digests:
-            write.sadd(self._batch_images_key(batch, held_out), *digests)
+    def working_base(self, live: Version | None) -> Base | None:
+        """What learning goes on from: the live version's base or, before any, the start."""
+        number = live.base if live else self.redis.get(self.start_key)
+        return None if number is None else self.bases[int(number)]
+
+    def batch_images(self, batch: int, *, held_out: bool) -> list[str]:
+        return sorted(self.redis.smembers(self.batch_images_key(batch, held_out=held_out)))
+
+    def class_images(self, class_id: int, after: str = "", limit: int = -1) -> list[str]:
+        """In the order of their digests, those of batches set aside too."""
+        key = self.class_images_key(class_id)
+        return list(self.redis.zrangebylex(key, f"({after}", "+", 0, limit))
 
     def exemplars(self, base: Base) -> dict[int, list[str]]:
         """Image digests in herding order, for each class in the order of the head's rows."""
@@ -159,11 +178,27 @@ class Index:
         return {class_id: json.loads(stored[str(class_id)]) for class_id in base.classes}
 
     def put_exemplars(self, write: Write, base: int, exemplars: Mapping[int, list[str]]) -> None:
-        texts = {str(class_id): json.dumps(digests) for class_id, digests in exemplars.items()}
-        write.hset(self._exemplars_key(base), mapping=texts)  # type: ignore[arg-type]
+        if texts := {str(class_id): json.dumps(keys) for class_id, keys in exemplars.items()}:
+            write.hset(self._exemplars_key(base), mapping=texts)  # type: ignore[arg-type]
 
-    def _batch_images_key(self, batch: int, held_out: bool) -> str:
+    def lease_key(self, lane: Lane) -> str:
+        return f"{self._prefix}lease:{lane}"
+
+    def progress_key(self, lane: Lane) -> str:
+        return f"{self._prefix}progress:{lane}"
+
+    def batch_images_key(self, batch: int, *, held_out: bool) -> str:
         return f"{self._prefix}batch:{batch}:{'held-out' if held_out else 'training'}"
+
+    def class_images_key(self, class_id: int) -> str:
+        return f"{self._prefix}class:{class_id}:images"
+
+    def embeddings_key(self, base: Base) -> str:
+        """By the graphs and not the number, which a base gets only after it has been judged."""
+        return f"{self._prefix}embeddings:{base.trunk_onnx[:16]}:{base.top_onnx[:16]}"
+
+    def feedback_key(self, version: int) -> str:
+        return f"{self._prefix}version:{version}:feedback"
 
     def _exemplars_key(self, base: int) -> str:
         return f"{self._prefix}base:{base}:exemplars"

@@ -7,10 +7,11 @@ from fastapi.concurrency import run_in_threadpool
 from everclass_core.api import Page
 from everclass_core.broker import wake_worker
 from everclass_core.errors import Unavailable
-from everclass_core.index.catalog import add_batch
+from everclass_core.index.edits import withdraw_batch
+from everclass_core.index.uploads import add_batch
 from everclass_core.records import Batch, Split
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Number, Paged, file_body
+from everclass_serving.routes.common import Actor, Number, Paged, file_body, follow_up
 from everclass_serving.uploads.body import limited_stream, parts_of
 from everclass_serving.uploads.intake import Intake
 
@@ -21,6 +22,7 @@ router = APIRouter(prefix="/batches", tags=["batches"])
 async def upload_batch(
     request: Request,
     context: Ctx,
+    actor: Actor,
     afterwards: BackgroundTasks,
     label: Annotated[str | None, Query(description="One label for every image.")] = None,
     split: Annotated[Split, Query(description="Test images only score.")] = "train",
@@ -32,7 +34,7 @@ async def upload_batch(
     def store(body: IO[bytes]) -> Batch:
         body.seek(0)
         intake.take(parts_of(body, request.headers.get("content-type", ""), context.spool_dir))
-        return add_batch(context.index, intake.uploads, intake.skipped, split)
+        return add_batch(context.index, intake.uploads, intake.skipped, split, actor)
 
     await run_in_threadpool(context.index.check)
     stream = limited_stream(request, settings.max_upload_bytes, "EVERCLASS_MAX_UPLOAD_BYTES")
@@ -53,7 +55,7 @@ async def upload_batch(
 
 @router.get("")
 def list_batches(context: Ctx, paging: Paged) -> Page[Batch]:
-    """Batches, oldest first."""
+    """Every upload, and every group of feedback."""
     batches, cursor = paging.of(context.index.batches)
     return Page(items=batches, next=cursor)
 
@@ -61,4 +63,12 @@ def list_batches(context: Ctx, paging: Paged) -> Page[Batch]:
 @router.get("/{id}")
 def get_batch(context: Ctx, id: Number) -> Batch:
     """One batch, with its state and its first 1,000 skipped files."""
+    return context.index.batches[id]
+
+
+@router.post("/{id}/withdraw")
+def withdraw(context: Ctx, actor: Actor, id: Number) -> Batch:
+    """Take one batch out of the model and keep the later ones. Retrying its job brings it back."""
+    withdraw_batch(context.index, id, actor)
+    follow_up(context)
     return context.index.batches[id]

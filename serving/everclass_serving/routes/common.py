@@ -1,31 +1,57 @@
-"""What routes share: paging, numbers in paths, and descriptions of file bodies."""
+"""What routes share: paging, numbers in paths, who asks, and descriptions of file bodies."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
 
-from fastapi import Depends, Path, Query
+from fastapi import Depends, Header, Path, Query, Request
 
+from everclass_core.broker import wake_worker
 from everclass_core.index.store import Row, Table
+from everclass_serving.context import Context
 
 Number = Annotated[int, Path(ge=1)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class Paging:
     def __init__(
         self,
-        cursor: Annotated[int, Query(ge=1, description="`next` from the page before.")] = 1,
-        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        cursor: Annotated[int | None, Query(ge=1, description="`next` of the page before.")] = None,
+        limit: Limit = 100,
+        order: Literal["oldest", "newest"] = "oldest",
     ) -> None:
         self._first = cursor
         self._limit = limit
+        self._step = 1 if order == "oldest" else -1
 
     def of(self, table: Table[int, Row]) -> tuple[list[Row], str | None]:
-        """A page of rows, oldest first, and the next page's cursor."""
-        end = self._first + self._limit
-        rows = list(table.many(range(self._first, end)).values())
-        return rows, str(end) if end <= len(table) else None
+        """A page of rows, and the next page's cursor."""
+        count = len(table)
+        first = self._first or (1 if self._step > 0 else count)
+        end = first + self._step * self._limit
+        rows = list(table.many(range(first, end, self._step)).values())
+        return rows, str(end) if 1 <= end <= count else None
 
 
 Paged = Annotated[Paging, Depends()]
+
+
+async def _actor(
+    request: Request,
+    x_everclass_actor: Annotated[str | None, Header(description="A name for the log.")] = None,
+) -> str:
+    name = "".join(filter(str.isprintable, unquote(x_everclass_actor or "")))[:100]
+    address = request.client.host if request.client else "unknown"
+    return f"{name} ({address})" if name else address
+
+
+Actor = Annotated[str, Depends(_actor)]
+
+
+def follow_up(context: Context) -> None:
+    """After an operator's action: serve its result before answering, and let a worker go on."""
+    context.switcher.catch_up()
+    wake_worker(context.celery)
 
 
 def file_body(*media_types: str) -> dict[str, Any]:

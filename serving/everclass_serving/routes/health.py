@@ -7,6 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from redis import RedisError
 
 from everclass_core.api import Status
+from everclass_core.index.feedback import feedback_accuracy
 from everclass_core.index.jobs import open_jobs
 from everclass_core.index.store import Index
 from everclass_core.index.workers import living_workers
@@ -27,6 +28,7 @@ def get_status(context: Ctx) -> Status:
         load_error=context.switcher.load_error,
         workers=len(living_workers(context.index)),
         open_jobs=len(open_jobs(context.index)),
+        paused=context.index.paused(),
     )
 
 
@@ -66,6 +68,9 @@ class _LiveVersion:
             "Images that each accuracy rests on. An upload source makes it optimistic.",
             labels=["classes", "source"],
         )
+        live = GaugeMetricFamily(
+            "everclass_feedback_accuracy", "The live version's, on feedback.", labels=["classes"]
+        )
         with suppress(RedisError):
             if (current := self._index.current()) is not None:
                 version.add_metric([], current)
@@ -73,4 +78,8 @@ class _LiveVersion:
                     if score is not None:
                         accuracy.add_metric([classes], score.value)
                         images.add_metric([classes, score.source], score.n)
-        return [version, accuracy, images]
+                for classes, score in feedback_accuracy(self._index, current):
+                    if score is not None:
+                        live.add_metric([classes], score.value)
+                        images.add_metric([classes, score.source], score.n)
+        return [version, accuracy, live, images]

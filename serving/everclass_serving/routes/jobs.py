@@ -1,21 +1,21 @@
-from fastapi import APIRouter, BackgroundTasks
+from fastapi import APIRouter
 
 from everclass_core.api import Page
-from everclass_core.broker import wake_worker
-from everclass_core.index import jobs
+from everclass_core.index import control
+from everclass_core.index.jobs import with_progress
 from everclass_core.records import Job
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Number, Paged
+from everclass_serving.routes.common import Actor, Number, Paged, follow_up
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
 @router.get("")
 def list_jobs(context: Ctx, paging: Paged) -> Page[Job]:
-    """Jobs, oldest first. Each batch has one."""
+    """One for each batch and each rebuild."""
     found, cursor = paging.of(context.index.jobs)
     context.switcher.catch_up()
-    return Page(items=jobs.with_progress(context.index, found), next=cursor)
+    return Page(items=[with_progress(context.index, job) for job in found], next=cursor)
 
 
 @router.get("/{id}")
@@ -23,17 +23,20 @@ def get_job(context: Ctx, id: Number) -> Job:
     """One job, with its progress and the version that it made."""
     job = context.index.jobs[id]
     context.switcher.catch_up()
-    return jobs.with_progress(context.index, [job])[0]
+    return with_progress(context.index, job)
 
 
 @router.post("/{id}/cancel")
-def cancel_job(context: Ctx, id: Number) -> Job:
-    """Stop a job that has not ended. Its batch is kept, set aside."""
-    return jobs.cancel(context.index, id)
+def cancel_job(context: Ctx, actor: Actor, id: Number) -> Job:
+    """Stop a job that has not ended. A quick version that it has made stays live."""
+    job = control.cancel(context.index, id, actor)
+    follow_up(context)
+    return job
 
 
 @router.post("/{id}/retry")
-def retry_job(context: Ctx, id: Number, afterwards: BackgroundTasks) -> Job:
-    """Learn a batch that was set aside by a failure, the gate, a cancellation or a rollback."""
-    afterwards.add_task(wake_worker, context.celery)
-    return jobs.retry(context.index, id)
+def retry_job(context: Ctx, actor: Actor, id: Number) -> Job:
+    """Learn a batch that is set aside or head-only, or run a rebuild again."""
+    job = control.retry(context.index, id, actor)
+    follow_up(context)
+    return job

@@ -1,23 +1,24 @@
-from typing import Literal
+from fastapi import APIRouter, Response
 
-from fastapi import APIRouter
-
-from everclass_core.api import ModelInfo, Page
+from everclass_core.api import ModelInfo, Page, RolledBack
 from everclass_core.errors import NotFound
-from everclass_core.index import versions
+from everclass_core.index import control
+from everclass_core.index.feedback import feedback_accuracy
 from everclass_core.index.store import Index
-from everclass_core.records import Version
-from everclass_serving.context import Context, Ctx
-from everclass_serving.routes.common import Number, Paged
+from everclass_core.records import Breakdown, Version
+from everclass_serving.context import Ctx
+from everclass_serving.routes.common import Actor, Number, Paged, follow_up
 
 router = APIRouter(prefix="/models", tags=["models"])
+
+_BYTES = "application/octet-stream"
 
 
 @router.get("")
 def list_models(context: Ctx, paging: Paged) -> Page[ModelInfo]:
-    """Versions, oldest first, rejected ones too."""
+    """Versions, rejected ones too."""
     found, cursor = paging.of(context.index.versions)
-    return Page(items=_describe(context.index, found), next=cursor)
+    return Page(items=[_describe(context.index, version) for version in found], next=cursor)
 
 
 @router.get("/current")
@@ -26,51 +27,75 @@ def get_current_model(context: Ctx) -> ModelInfo:
     if (live := context.index.live_version()) is None:
         raise NotFound("no_model", "There is no model yet: upload images of two classes or more.")
     context.switcher.catch_up()
-    return _describe(context.index, [live])[0]
+    return _describe(context.index, live)
 
 
 @router.post("/rollback")
-def roll_back(context: Ctx) -> ModelInfo:
+def roll_back(context: Ctx, actor: Actor, dry_run: bool = False) -> RolledBack:
     """Return to the last version that was live without the latest batch, which is set aside."""
-    live = context.index.live_version()
-    target = versions.rollback_target(context.index, live)
-    return _promote(context, target, live.id if live else None, "rollback")
+    index = context.index
+    before = index.live_version()
+    target = control.rollback_target(index, before)
+    assert before is not None
+    if not dry_run:
+        context.switcher.check_loads(target)
+    after = control.promote_by_hand(index, target, before, actor, rollback=True, dry_run=dry_run)
+    if not dry_run:
+        follow_up(context)
+    kept = {each.id for each in after.classes}
+    return RolledBack(
+        **dict(_describe(index, after.but(id=target.id) if dry_run else after)),
+        dry_run=dry_run,
+        lost_classes=[each.label for each in before.classes if each.id not in kept],
+        lost_batches=[batch for batch in before.covers if batch not in after.covers],
+    )
 
 
 @router.get("/{version}")
 def get_model(context: Ctx, version: Number) -> ModelInfo:
     """One version, with its accuracy on old, new and all classes."""
-    return _describe(context.index, [context.index.versions[version]])[0]
+    return _describe(context.index, context.index.versions[version])
+
+
+@router.get("/{version}/breakdown")
+def get_breakdown(context: Ctx, version: Number) -> Breakdown:
+    """Accuracy by class, and the pairs of classes that it confuses most."""
+    blob = context.index.evaluations[context.index.versions[version].id].breakdown
+    return Breakdown.model_validate_json(context.blobs.get(blob)) if blob else Breakdown()
+
+
+@router.get("/{version}/onnx", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
+def export_model(context: Ctx, version: Number) -> Response:
+    """One ONNX file, from pixels to labels, that runs without Everclass."""
+    from everclass_serving.standalone import standalone_onnx  # few processes ever need `onnx`
+
+    model = standalone_onnx(context.index.versions[version], context.blobs)
+    disposition = f'attachment; filename="everclass-{version}.onnx"'
+    return Response(model, media_type=_BYTES, headers={"Content-Disposition": disposition})
 
 
 @router.post("/{version}/promote")
-def promote_model(context: Ctx, version: Number) -> ModelInfo:
+def promote_model(context: Ctx, actor: Actor, version: Number) -> ModelInfo:
     """Make a version live, without the gate. Learned batches that it lacks are set aside."""
-    return _promote(context, context.index.versions[version], context.index.current(), "operator")
+    index = context.index
+    before, target = index.live_version(), index.versions[version]
+    context.switcher.check_loads(target)
+    after = control.promote_by_hand(index, target, before, actor)
+    follow_up(context)
+    return _describe(index, after)
 
 
-def _promote(
-    context: Context, version: Version, replacing: int | None, by: Literal["operator", "rollback"]
-) -> ModelInfo:
-    context.switcher.check_loads(version)
-    versions.promote_by_hand(context.index, version, replacing, by)
-    context.switcher.catch_up()
-    return _describe(context.index, [version])[0]
-
-
-def _describe(index: Index, found: list[Version]) -> list[ModelInfo]:
-    current, evaluations = index.current(), index.evaluations.many(each.id for each in found)
-    return [
-        ModelInfo(
-            version=version.id,
-            kind=version.kind,
-            live=version.id == current,
-            labels=[each.label for each in version.classes],
-            classes=version.classes,
-            batches=version.covers,
-            accuracy=evaluations[version.id].accuracy,
-            rejected=version.rejected,
-            created_at=version.created_at,
-        )
-        for version in found
-    ]
+def _describe(index: Index, version: Version) -> ModelInfo:
+    return ModelInfo(
+        version=version.id,
+        kind=version.kind,
+        live=version.id == index.current(),
+        labels=[each.label for each in version.classes],
+        classes=version.classes,
+        batches=version.covers,
+        accuracy=index.evaluations[version.id].accuracy,
+        feedback=feedback_accuracy(index, version.id),
+        calibration=version.calibration,
+        rejected=version.rejected,
+        created_at=version.created_at,
+    )

@@ -1,6 +1,7 @@
 """A benchmark's accuracy curve and confusion matrix."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ def plot_confusion(results: Results, confusion: Array, path: Path) -> None:
         axes.axhline(step.classes - 0.5, color="grey", linewidth=0.5)
         axes.axvline(step.classes - 0.5, color="grey", linewidth=0.5)
     if count <= _MAX_NAMED_CLASSES:
-        text = {"fontsize": 9 if count <= 30 else 6, "parse_math": False}
+        text: dict[str, Any] = {"fontsize": 9 if count <= 30 else 6, "parse_math": False}
         axes.set_xticks(range(count), results.class_order, rotation=90, **text)
         axes.set_yticks(range(count), results.class_order, **text)
     axes.set(xlabel="predicted", ylabel="true", title="The last model; lines divide the steps")

@@ -56,11 +56,8 @@ def run_benchmark(
         raise Invalid("bad_dataset", "No class of the first step has test images: add some.")
     _claim_folder(out, benchmark.fingerprint())
     learner = Learner.start(recipe, device)
-    trunk = learner.backbone.trunk
-    trunk_id = hashlib.sha256(safetensors.torch.save(tensors_of(trunk))).hexdigest()[:32]
-    size, scratch = recipe.backbone.image_size, out / "scratch"
-    folder = (cache or scratch) / f"{trunk_id}-{size}"
-    inputs = Inputs(partial(dataset.read_pixels, size), trunk, device, folder, memory_budget)
+    scratch = out / "scratch"
+    inputs = inputs_for(learner, dataset, cache or scratch, memory_budget)
 
     state = out / "state.safetensors"
     if state.exists():
@@ -86,6 +83,13 @@ def run_benchmark(
     plot_confusion(results, confusion, out / "confusion.png")
     shutil.rmtree(scratch, ignore_errors=True)
     return results
+
+
+def inputs_for(learner: Learner, dataset: Dataset, cache: Path, memory_budget: int) -> Inputs:
+    trunk, size = learner.backbone.trunk, learner.backbone.image_size
+    trunk_id = hashlib.sha256(safetensors.torch.save(tensors_of(trunk))).hexdigest()[:32]
+    folder = cache / f"{trunk_id}-{size}-{learner.backbone.width}"
+    return Inputs(partial(dataset.read_pixels, size), trunk, learner.device, folder, memory_budget)
 
 
 def _claim_folder(out: Path, fingerprint: str) -> None:

@@ -58,6 +58,10 @@ class Learner:
         Network(self.backbone.top, self.head).load_state_dict(tensors)
         self.phases, self.exemplars = phases, dict(exemplars)
 
+    def keep_rows(self, rows: list[int]) -> None:
+        """Forget the head's other rows, whose classes were removed or merged."""
+        self.head = CosineHead(self.head.weight[rows], self.head.scale.item())
+
     def learn(
         self,
         images: Mapping[str, int],

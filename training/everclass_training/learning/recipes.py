@@ -1,5 +1,6 @@
 """A recipe is a value: everything that decides what a phase learns. It imports no torch."""
 
+import copy
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -31,7 +32,8 @@ class BackboneSpec(Section):
     name: str
     weights: str = "pretrained"  # or "random", or a file
     image_size: PositiveInt = 224
-    trained_blocks: PositiveInt | Literal["all"] = 2
+    trained_blocks: NonNegativeInt | Literal["all"] = 2
+    patch_mean: bool = False  # with no trained block: the patch tokens' mean joins the embedding
     options: dict[str, Any] = {}
 
     @property
@@ -111,6 +113,18 @@ class Recipe(Section):
     head: HeadSpec = HeadSpec()
     exemplars: Exemplars = Exemplars()
 
+    @property
+    def frozen(self) -> bool:
+        return not (self.schedule.first_epochs or self.schedule.later_epochs)
+
+    @model_validator(mode="after")
+    def _something_to_train(self) -> Self:
+        if self.backbone.trained_blocks == 0 and not self.frozen:
+            raise ValueError("with no trained block, set both of the schedule's epochs to 0")
+        if self.backbone.patch_mean and self.backbone.trained_blocks != 0:
+            raise ValueError("backbone.patch_mean needs backbone.trained_blocks = 0")
+        return self
+
     @model_validator(mode="after")
     def _heads_have_exemplars(self) -> Self:
         needs_them = self.head.finetune_epochs or self.head.start != "trained"
@@ -125,9 +139,13 @@ def builtin_names() -> list[str]:
     return sorted(path.stem for path in BUILTIN.glob("*.toml"))
 
 
-def load_recipe(name_or_file: str, *, cuda: bool = False) -> Recipe:
-    """Resolve a built-in name or a TOML file; with `cuda`, its `[cuda.*]` tables apply too."""
-    tables = _resolve(name_or_file, Path(), cuda, seen=())
+def load_recipe(source: str | dict[str, Any], *, cuda: bool = False) -> Recipe:
+    """Resolve a built-in name, a TOML file or its tables; with `cuda`, `[cuda.*]` applies too."""
+    if isinstance(source, str):
+        tables, shown = _resolve(source, Path(), cuda, seen=()), source
+    else:
+        tables = _extend(copy.deepcopy(source), Path("custom"), "default", cuda, seen=())
+        shown = tables["name"]
     try:
         return Recipe.model_validate(tables)
     except ValidationError as error:
@@ -136,7 +154,7 @@ def load_recipe(name_or_file: str, *, cuda: bool = False) -> Recipe:
             for fault in error.errors()
         )
         raise Invalid(
-            "bad_recipe", f"Fix the recipe {name_or_file} (see docs/recipes.md): {faults}"
+            "bad_recipe", f"Fix the recipe {shown} (see docs/recipes.md): {faults}"
         ) from None
 
 
@@ -145,8 +163,13 @@ def _resolve(source: str, folder: Path, cuda: bool, seen: tuple[Path, ...]) -> d
     path = BUILTIN / f"{source}.toml" if builtin else (folder / source).resolve()
     if path in seen:
         raise Invalid("bad_recipe", f"The recipe {source} extends itself: change its `extends`.")
-    tables = _read(path, source)
-    parent = tables.pop("extends", None if builtin else "default")
+    return _extend(_read(path, source), path, None if builtin else "default", cuda, seen)
+
+
+def _extend(
+    tables: dict[str, Any], path: Path, usual_parent: str | None, cuda: bool, seen: tuple[Path, ...]
+) -> dict[str, Any]:
+    parent = tables.pop("extends", usual_parent)
     on_cuda = tables.pop("cuda", {})
     if cuda and isinstance(on_cuda, dict):
         tables = _merge(tables, on_cuda)

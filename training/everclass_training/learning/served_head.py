@@ -1,13 +1,16 @@
 """The head to serve: a starting point, then ViTIL's balanced finetune (Algorithm 1)."""
 
 import math
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from everclass_core.arrays import Array
 from everclass_core.head import LinearHead
 from everclass_training.learning.cosine import CosineHead
+from everclass_training.learning.discriminant import Discriminant
 from everclass_training.learning.loop import rate_factor
 from everclass_training.learning.recipes import HeadSpec
 
@@ -24,18 +27,15 @@ def fit_served_head(
     points = F.normalize(embeddings.float())
     classes = len(trained.weight)
     if spec.start == "discriminant":
-        centre, whitening = _whiten(points, targets, classes, spec.shrinkage)
-        points = (points - centre) @ whitening
-        layer = _nearest_mean_layer(class_means(points, targets, classes), spec.scale)
-        balanced_finetune(layer, points[exemplars], targets[exemplars], spec)
-        weight = layer.weight @ whitening
-        return _to_numpy(weight, layer.bias - weight @ centre)
+        return _finetuned_discriminant(spec, points, targets, classes, exemplars)
     head = trained
     if spec.start == "class-means":
         means = class_means(points[exemplars], targets[exemplars], classes)
         head = CosineHead(F.normalize(means), trained.scale.item())
     balanced_finetune(head, points[exemplars], targets[exemplars], spec)
-    return _to_numpy(head.scale * F.normalize(head.weight), points.new_zeros(classes))
+    directions = F.normalize(class_means(points, targets, classes))
+    parts = (head.scale * F.normalize(head.weight), points.new_zeros(classes), directions)
+    return LinearHead(*map(_to_numpy, parts))
 
 
 def class_means(points: Tensor, targets: Tensor, classes: int) -> Tensor:
@@ -61,28 +61,21 @@ def balanced_finetune(
             optimizer.zero_grad()
 
 
-def _whiten(
-    points: Tensor, targets: Tensor, classes: int, shrinkage: float
-) -> tuple[Tensor, Tensor]:
-    """The centre and the symmetric map that make classes round and points about unit length."""
-    means = class_means(points, targets, classes)
-    residuals = (points - means[targets]).double()
-    variances, axes = torch.linalg.eigh(residuals.T @ residuals / len(points))
-    # The floor keeps this defined when every class has one image.
-    shrunk = (1 - shrinkage) * variances + shrinkage * variances.mean().clamp(min=1e-8)
-    centre, whitening = means.mean(dim=0), (axes * shrunk.rsqrt() @ axes.T).float()
-    return centre, whitening / ((points - centre) @ whitening).norm(dim=1).mean().clamp(min=1e-6)
+def _finetuned_discriminant(
+    spec: HeadSpec, points: Tensor, targets: Tensor, classes: int, exemplars: Tensor
+) -> LinearHead:
+    """The finetune runs on whitened points, where one rate suits every direction."""
+    fitted = Discriminant.fit(
+        _to_numpy(points), _to_numpy(targets), classes, spec.shrinkage, spec.scale
+    )
+    layer = nn.Linear(points.shape[1], classes, device=points.device)
+    layer.load_state_dict(
+        {"weight": torch.tensor(fitted.weight), "bias": torch.tensor(fitted.bias)}
+    )
+    whitened = points.new_tensor(fitted.whiten(_to_numpy(points[exemplars])))
+    balanced_finetune(layer, whitened, targets[exemplars], spec)
+    return replace(fitted, weight=_to_numpy(layer.weight), bias=_to_numpy(layer.bias)).head()
 
 
-def _nearest_mean_layer(means: Tensor, scale: float) -> nn.Linear:
-    """−scale·|x − mean|²/2, less what all classes share. On whitened points this is LDA."""
-    layer = nn.Linear(means.shape[1], len(means), device=means.device)
-    squares = means.square().sum(dim=1)
-    # Few classes sit close together after whitening; this keeps their logits a cosine head's size.
-    scale /= max(squares.mean().item(), 1e-6)
-    layer.load_state_dict({"weight": scale * means, "bias": -scale * squares / 2})
-    return layer
-
-
-def _to_numpy(weight: Tensor, bias: Tensor) -> LinearHead:
-    return LinearHead(weight.detach().cpu().numpy(), bias.detach().cpu().numpy())
+def _to_numpy(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy()

@@ -11,9 +11,14 @@ from redis import RedisError
 
 from everclass_core.broker import WAKE, make_celery, wake_worker
 from everclass_core.index.claims import needs_worker
+from everclass_core.index.feedback import close_overdue
+from everclass_core.index.store import Index
 from everclass_core.index.workers import announce
+from everclass_core.records import Lane
 from everclass_core.settings import Settings
 from everclass_core.telemetry import disable_telemetry
+from everclass_training.worker.phase_lane import PhaseLane
+from everclass_training.worker.quick_lane import QuickLane
 from everclass_training.worker.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -21,40 +26,50 @@ log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> None:
     disable_telemetry()
-    runner = Runner(settings)
+    index, stopping = Index(settings), threading.Event()
+    index.check()
+    quick, phases = QuickLane(settings, index), PhaseLane(settings, index)
+    phases.settle_recipe()
+    runners: dict[Lane, Runner] = {
+        "quick": Runner(settings, index, "quick", quick.work, stopping),
+        "full": Runner(settings, index, "full", phases.work, stopping),
+    }
     name = settings.worker_name or f"{socket.gethostname()}-{os.getpid()}"
     app = make_celery(settings)
 
-    def wake() -> None:
-        runner.drain()
+    def wake_if_needed() -> None:
+        for lane, runner in runners.items():
+            if not runner.busy and needs_worker(index, lane):
+                wake_worker(app, lane)
+
+    def wake(lane: Lane) -> None:
+        runners[lane].drain(after_each=wake_if_needed)
+
+    def sweep() -> None:
+        """Messages are acknowledged early and can be lost, so jobs left behind get a new one."""
+        while not stopping.is_set():
+            try:
+                announce(index, name)
+                close_overdue(index, settings.feedback_wait_seconds)
+                wake_if_needed()
+            except RedisError as error:
+                log.warning("Redis does not answer: %s", error)
+            stopping.wait(2)
 
     def on_ready(**_: Any) -> None:
-        threading.Thread(target=_sweep, args=(app, runner, name), daemon=True).start()
+        threading.Thread(target=sweep, daemon=True).start()
 
     app.task(name=WAKE)(wake)
     signals.worker_ready.connect(on_ready, weak=False)
-    signals.worker_shutting_down.connect(lambda **_: runner.stopping.set(), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps the process's own set-up
     # Threads, because prefork children may not start processes and solo cannot be stopped.
     app.Worker(
         hostname=f"everclass@{name}",
         pool_cls="threads",
-        concurrency=1,
+        concurrency=len(runners),
         quiet=True,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     ).start()
-
-
-def _sweep(app: Any, runner: Runner, name: str) -> None:
-    """Messages are acknowledged early and can be lost, so jobs left behind get a new one."""
-    while True:
-        try:
-            announce(runner.index, name)
-            if not runner.busy and needs_worker(runner.index):
-                wake_worker(app)
-        except RedisError as error:
-            log.warning("Redis does not answer: %s", error)
-        if runner.stopping.wait(2):
-            return

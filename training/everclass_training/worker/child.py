@@ -16,8 +16,10 @@ from everclass_training.worker.messages import Event, Request
 def run_child(request: Request, watch: Callable[[Event], None]) -> Event:
     """Returns the result. `watch` runs several times a second; if it raises, the child dies."""
     command = [sys.executable, "-P", "-m", "everclass_training.worker.child_main", str(os.getpid())]
+    # Its own group, to be spared a terminal's Ctrl-C, but not its own session: Linux shares the
+    # processor equally among sessions, however nice their processes are.
     child = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
     )
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_converse, args=(child, request, lines), daemon=True).start()

@@ -22,7 +22,7 @@ def main() -> None:
         print(event.model_dump_json(), file=events)
 
     def report(stage: str, done: int, total: int) -> None:
-        send(Event(progress=overall_progress(stage, done, total)))
+        send(Event(progress=overall_progress("full", stage, done, total)))
 
     request = Request.model_validate_json(sys.stdin.buffer.read())
     try:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 from typing import Self
 
@@ -29,6 +30,7 @@ class LeaseKeeper:
         self._lease_seconds = lease_seconds
         self._stopping = stopping
         self._progress = Progress(stage="starting", fraction=0)
+        self._stage_began = (time.monotonic(), 0.0)
         self._lost = False
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._renew, name="lease", daemon=True)
@@ -47,13 +49,26 @@ class LeaseKeeper:
         if self._stopping.is_set():
             raise Stopping
         if event.progress and event.progress.fraction >= self._progress.fraction:
-            self._progress = event.progress
+            self._progress = event.progress.but(seconds_left=self._seconds_left(event.progress))
         if event.checkpointed:
             with suppress(RedisError):
                 claims.note_checkpoint(self._index, self._held)
 
     def report(self, stage: str, done: int, total: int) -> None:
-        self.watch(Event(progress=overall_progress(stage, done, total)))
+        self.watch(Event(progress=overall_progress(self._held.lease.lane, stage, done, total)))
+
+    def note_checkpoint(self) -> None:
+        self.watch(Event(checkpointed=True))
+
+    def _seconds_left(self, progress: Progress) -> int | None:
+        """At the pace of the present stage, once that has gone on long enough to have one."""
+        if progress.stage != self._progress.stage:
+            self._stage_began = (time.monotonic(), progress.fraction)
+        seconds = time.monotonic() - self._stage_began[0]
+        advance = progress.fraction - self._stage_began[1]
+        if progress.stage not in ("embedding", "training") or seconds < 2 or advance <= 0:
+            return self._progress.seconds_left if progress.fraction < 0.8 else None
+        return round(seconds / advance * (1 - progress.fraction))
 
     def _renew(self) -> None:
         while not self._done.wait(min(1, self._lease_seconds / 5)):

@@ -9,26 +9,28 @@ from everclass_core.records import Base, Progress, Record
 class PhaseRequest(Record):
     recipe: dict[str, Any]
     parent: Base
-    exemplars: dict[int, list[str]]
+    exemplars: dict[int, list[str]]  # for those of the parent's classes that remain, in its order
     images: dict[str, int]
-    batches: list[int]
+    absorbed: list[int]  # what the new base will have absorbed
 
 
 class PhaseResult(Record):
     base: Base
     exemplars: dict[int, list[str]]
-    head: str
-    export_error: float
+    embeddings: str  # a shard of the exemplars'
     device: str
 
 
 class StartRequest(Record):
-    stored: Base | None  # the live base or, before any, base 0
+    recipe: str | dict[str, Any] | None
+    starts: list[Base]  # exported earlier, so not to be downloaded and exported again
+    present: Base | None  # if its backbone suits the recipe, no start is needed
+    in_use: bool  # whether a version stands on `present`
 
 
 class StartResult(Record):
     recipe: dict[str, Any]
-    new_start: Base | None
+    start: Base | None
 
 
 class Request(Record):

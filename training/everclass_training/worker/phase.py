@@ -5,6 +5,7 @@ from collections.abc import Callable
 import safetensors.torch
 
 from everclass_core.blobs import Blobs
+from everclass_core.records import UNNUMBERED
 from everclass_core.runtime import Graph
 from everclass_core.settings import GIB, Settings
 from everclass_training.learning.checkpoint import Checkpoint
@@ -13,6 +14,7 @@ from everclass_training.learning.inputs import Inputs
 from everclass_training.learning.learner import Learner
 from everclass_training.learning.progress import Report
 from everclass_training.learning.recipes import Recipe
+from everclass_training.worker.embeddings import pack_shard
 from everclass_training.worker.export import export_error, export_top
 from everclass_training.worker.messages import PhaseRequest, PhaseResult
 from everclass_training.worker.workspace import checkpoint_path, pixel_reader, trunk_cache
@@ -30,6 +32,7 @@ def run_phase(
     backbone.trunk.load_state_dict(safetensors.torch.load(blobs.get(parent.trunk_weights)))
     weights = safetensors.torch.load(blobs.get(parent.learner_weights))
     learner.restore(weights, parent.phases, request.exemplars)
+    learner.keep_rows([parent.classes.index(class_id) for class_id in request.exemplars])
 
     read_pixels = pixel_reader(blobs, parent.image_size)
     inputs = Inputs(
@@ -50,21 +53,22 @@ def run_phase(
         Graph(top_onnx, settings.device),
         read_pixels(list(request.images)[:_IMAGES_TO_COMPARE]),
     )
-    embeddings = safetensors.torch.save({"embeddings": learned.exemplar_embeddings})
     base = parent.but(
+        id=UNNUMBERED,
+        parent=parent.id,
         recipe=recipe.model_dump(),
         learner_weights=blobs.put(safetensors.torch.save(learner.tensors())),
         top_onnx=blobs.put(top_onnx),
-        exemplar_embeddings=blobs.put(embeddings),
+        export_error=error,
+        head=blobs.put(learned.head.to_bytes()),
         phases=learner.phases,
         classes=list(learner.exemplars),
-        absorbed=[*parent.absorbed, *request.batches],
+        absorbed=request.absorbed,
     )
-    head = blobs.put(learned.head.to_bytes())
+    digests = [digest for each in learner.exemplars.values() for digest in each]
     return PhaseResult(
         base=base,
         exemplars=learner.exemplars,
-        head=head,
-        export_error=error,
+        embeddings=blobs.put(pack_shard(digests, learned.exemplar_embeddings.numpy())),
         device=str(learner.head.weight.device),
     )

@@ -1,60 +1,123 @@
-"""From a finished phase to a version: its classes, its scores and the gate's verdict."""
+"""Judging a candidate and publishing it. On a conflict, its head is made again."""
 
-from everclass_core.index.catalog import held_out_images
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from everclass_core.index import publishing
+from everclass_core.index.catalog import training_images
+from everclass_core.index.claims import Claim
+from everclass_core.index.publishing import Candidate, Outdated
 from everclass_core.index.store import Index
-from everclass_core.index.versions import Candidate
-from everclass_core.records import Evaluation, Preprocessing, Version, VersionClass
-from everclass_training.worker.evaluation import Evaluator, Predictions
+from everclass_core.records import Base, JobWarning, Version
+from everclass_core.settings import Settings
+from everclass_training.learning.look_alikes import find_look_alike
+from everclass_training.worker.candidates import Candidates, Exemplars, positions
+from everclass_training.worker.embeddings import Embedder
 from everclass_training.worker.gate import accuracy_fault, export_fault
-from everclass_training.worker.messages import PhaseResult
+from everclass_training.worker.keeper import LeaseKeeper
+from everclass_training.worker.samples import samples_of
+
+log = logging.getLogger(__name__)
 
 
-def judge(
-    index: Index,
-    evaluator: Evaluator,
-    result: PhaseResult,
-    live: Version | None,
-    max_forgetting: float,
-) -> Candidate:
-    version = _version_of(index, result, live)
-    images = held_out_images(index, version.covers, result.base.classes)
-    # The gate leaves out the new batches' own held-out images: their labels are what is in doubt.
-    gate_images = held_out_images(index, live.covers, _ids(live)) if live else {}
-    evaluation, predictions = evaluator.evaluate(version, images | gate_images)
-    fault = export_fault(result.export_error)
-    if live and not fault:
-        _, live_predictions = evaluator.evaluate(live, gate_images, index.evaluations[live.id])
+class Publisher:
+    def __init__(
+        self, settings: Settings, index: Index, embedder: Embedder, held: Claim, keeper: LeaseKeeper
+    ) -> None:
+        self._settings = settings
+        self._index = index
+        self._held = held
+        self._candidates = partial(Candidates, index, embedder, keeper)
 
-        def right(answers: Predictions) -> list[bool]:
-            return [answers[digest] == image.class_id for digest, image in gate_images.items()]
+    def publish(self, base: Base | None = None, exemplars: Exemplars | None = None) -> None:
+        """The claim's batches on `base` or, for a quick version, on whichever base is live."""
 
-        same_classes = len(version.classes) == len(live.classes)
-        fault = accuracy_fault(
-            right(live_predictions), right(predictions), max_forgetting, same_classes=same_classes
+        def attempt(maker: Candidates) -> None:
+            chosen = base or self._index.working_base(maker.now.live)
+            assert chosen is not None
+            stored = exemplars or self._index.exemplars(chosen)
+            candidate = maker.make(chosen, stored, maker.now.covers(self._held.batches))
+            kind = "full" if base and base.phases else "quick"
+            version = candidate.version.but(kind=kind, rejected=self._fault(maker, candidate))
+            warnings = {} if base else self._look_alikes(maker, candidate)
+            judged = replace(candidate, version=version, warnings=warnings)
+            version = publishing.publish(self._index, self._held, maker.now, judged)
+            log.info("Version %d (%s): %s", version.id, kind, version.rejected or "passed the gate")
+
+        self._until_current(attempt)
+
+    def refit_if_asked(self) -> None:
+        def attempt(maker: Candidates) -> None:
+            if (live := maker.now.live) and self._index.redis.exists(self._index.refit_key):
+                base = self._index.bases[live.base]
+                made = maker.make(base, self._index.exemplars(base), live.covers)
+                same = (made.version.head, made.version.rows) == (live.head, live.rows)
+                publishing.publish_refit(self._index, self._held, maker.now, None if same else made)
+
+        self._until_current(attempt)
+
+    def score_live(self) -> None:
+        maker = self._candidates()
+        if live := maker.now.live:
+            evaluation = maker.evaluate(self._index.bases[live.base], live)
+            publishing.save_evaluation(self._index, self._held, live.id, evaluation)
+
+    def _until_current(self, attempt: Callable[[Candidates], None]) -> None:
+        while True:
+            with suppress(Outdated):
+                return attempt(self._candidates())
+
+    def _fault(self, maker: Candidates, candidate: Candidate) -> str | None:
+        base, live = candidate.base, maker.now.live
+        if (live is None or base.id != live.base) and (fault := export_fault(base.export_error)):
+            return fault
+        if live is None:
+            return None
+        # Only the live version's held-out images: the new batches' labels are what is in doubt.
+        images = maker.held_out(live)
+
+        def right(its_base: Base, version: Version) -> list[bool]:
+            answers = maker.predict(its_base, version, images)
+            return [answers[digest] == image.class_id for digest, image in images.items()]
+
+        return accuracy_fault(
+            right(self._index.bases[live.base], live),
+            right(base, candidate.version),
+            self._settings.max_forgetting,
+            same_classes=len(candidate.version.classes) == len(live.classes),
         )
-    return Candidate(result.base, result.exemplars, version.but(rejected=fault), evaluation)
+
+    def _look_alikes(self, maker: Candidates, quick: Candidate) -> dict[int, list[JobWarning]]:
+        """For each batch, its new classes that the live version takes for a class that it knows."""
+        index, catalog, base = self._index, maker.now.catalog, quick.base
+        if (live := maker.now.live) is None:
+            return {}
+        known = samples_of(index, catalog, base, quick.exemplars, live.covers).for_head(index)
+        reference = maker.points(base, known), positions(known.values(), live.classes)
+        head = maker.head(live)
+        warnings: dict[int, list[JobWarning]] = defaultdict(list)
+        for batch in self._held.batches:
+            members = defaultdict(list)
+            for digest, class_id in training_images(index, [batch], base.absorbed).items():
+                members[class_id].append(digest)
+            for class_id in sorted(members.keys() - {each.id for each in live.classes}):
+                points = maker.points(base, members[class_id])
+                if found := find_look_alike(head, points, *reference):
+                    labels = catalog.classes[class_id].label, live.classes[found.position].label
+                    warnings[batch].append(_look_alike(*labels, found.share))
+        return warnings
 
 
-def score_again(index: Index, evaluator: Evaluator, live: Version) -> Evaluation:
-    images = held_out_images(index, live.covers, _ids(live))
-    return evaluator.evaluate(live, images, index.evaluations[live.id])[0]
-
-
-def _ids(version: Version) -> list[int]:
-    return [each.id for each in version.classes]
-
-
-def _version_of(index: Index, result: PhaseResult, live: Version | None) -> Version:
-    steps = {each.id: each.step for each in live.classes} if live else {}
-    next_step = max(steps.values(), default=0) + 1
-    return Version(
-        trunk_onnx=result.base.trunk_onnx,
-        top_onnx=result.base.top_onnx,
-        head=result.head,
-        preprocessing=Preprocessing(size=result.base.image_size),
-        classes=[
-            VersionClass(id=each.id, label=each.label, step=steps.get(each.id, next_step))
-            for each in index.classes.many(result.base.classes).values()
-        ],
-        covers=result.base.absorbed,
+def _look_alike(label: str, known: str, share: float) -> JobWarning:
+    return JobWarning(
+        code="look_alike",
+        label=label,
+        looks_like=known,
+        share=round(share, 3),
+        message=f"{share:.0%} of the images of {label!r} look like the known class {known!r}. "
+        "If they are one class, merge them.",
     )

@@ -9,6 +9,7 @@ from torch import nn
 
 from everclass_core.errors import EverclassError, Invalid, Unavailable
 from everclass_training.learning.backbones.contract import Backbone, Top, Trunk
+from everclass_training.learning.backbones.frozen import split_nothing
 from everclass_training.learning.backbones.nest import create_nest
 from everclass_training.learning.backbones.stages import ModelTop, split_stages
 from everclass_training.learning.backbones.tokens import split_transformer
@@ -35,6 +36,8 @@ def _split(model: Any, spec: BackboneSpec) -> Backbone:
     top: Top
     if spec.trained_blocks == "all":
         frozen, top = nn.Identity(), ModelTop(model)
+    elif spec.trained_blocks == 0:
+        frozen, top = split_nothing(model, patch_mean=spec.patch_mean)
     elif type(model) is VisionTransformer:
         frozen, top = split_transformer(model, spec.trained_blocks)
     else:

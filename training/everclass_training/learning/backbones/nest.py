@@ -7,7 +7,7 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models.nest import Attention, Nest
 from torch import Tensor, nn
 
-_NEST_TINY = {
+_NEST_TINY: dict[str, Any] = {
     "embed_dims": (96, 192, 384),
     "num_heads": (3, 6, 12),
     "depths": (2, 2, 8),

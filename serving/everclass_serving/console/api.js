@@ -1,0 +1,51 @@
+// The service's API. XMLHttpRequest, because fetch does not report an upload's progress.
+
+import { el } from "./dom.js";
+
+export const KEY = "everclass-api-key";
+
+export function call(method, route, { body, onProgress, blob } = {}) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    const fail = (message) => reject(Object.assign(new Error(message), { status: request.status }));
+    request.open(method, `v1/${route}`);
+    request.responseType = blob ? "blob" : "json";
+    request.setRequestHeader("X-Everclass-Actor", "console");
+    const key = sessionStorage.getItem(KEY);
+    if (key) request.setRequestHeader("Authorization", `Bearer ${key}`);
+    if (onProgress) request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    request.onerror = () => fail("The service does not answer. Check that it is running.");
+    request.onload = () => {
+      if (request.status < 400) resolve(request.response);
+      else fail(request.response?.error?.message ?? `The service answered ${request.status}.`);
+    };
+    const isJson = body && !(body instanceof Blob || body instanceof FormData);
+    if (isJson) request.setRequestHeader("Content-Type", "application/json");
+    request.send(isJson ? JSON.stringify(body) : body);
+  });
+}
+
+export const get = (route) => call("GET", route);
+
+export const newest = async (route, limit) => (await get(`${route}?order=newest&limit=${limit}`)).items;
+
+export async function everything(route) {
+  const items = [];
+  for (let cursor = 1; cursor; ) {
+    const page = await get(`${route}?limit=1000&cursor=${cursor}`);
+    items.push(...page.items);
+    cursor = page.next;
+  }
+  return items;
+}
+
+export function picture(blob, alt, classes = "") {
+  const image = Object.assign(el(`img.thumb.${classes}`), { alt });
+  image.onload = () => URL.revokeObjectURL(image.src);
+  Promise.resolve(blob).then((data) => (image.src = URL.createObjectURL(data)), () => {});
+  return image;
+}
+
+// Fetched by script, since an <img> cannot send the key.
+export const thumbnail = (id, alt, classes) =>
+  picture(call("GET", `images/${id}/thumbnail`, { blob: true }), alt, classes);

@@ -1,0 +1,90 @@
+// Polls the service, and draws the header and whichever page is open.
+
+import { post, rebuild, rollBack } from "./actions.js";
+import { everything, get, KEY } from "./api.js";
+import { drawClasses } from "./classes.js";
+import { ask, button, byId, el, show } from "./dom.js";
+import { drawHistory } from "./history.js";
+import { drawOverview } from "./overview.js";
+import { startPhotos } from "./photos.js";
+
+const PAGES = { overview: drawOverview, classes: drawClasses, history: drawHistory };
+const [BUSY_MS, IDLE_MS] = [1000, 3000];
+
+let actionError = null;
+let wake = () => {};
+let woken = false;
+
+function refresh() {
+  woken = true;
+  wake();
+}
+
+async function draw() {
+  const page = Object.keys(PAGES).find((name) => location.hash === `#${name}`) ?? "overview";
+  for (const name of Object.keys(PAGES)) byId(`${name}-page`).hidden = name !== page;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${page}` ? "page" : null;
+
+  const [status, classes] = await Promise.all([get("status"), everything("classes")]);
+  const live = status.live_version && (await get(`models/${status.live_version}`));
+  document.body.classList.toggle("empty", !live);
+  showState(...(live ? [`Version ${live.version} is live`, "good"] : ["No model yet", ""]));
+  Object.assign(byId("pause"), {
+    hidden: !live && !status.paused,
+    textContent: status.paused ? "Resume" : "Pause",
+    onclick: () => post(status.paused ? "resume" : "pause"),
+  });
+  byId("rollback").hidden = byId("rebuild").hidden = !live;
+  showBanners([
+    status.paused && "Paused: new versions wait until you promote them or resume.",
+    !status.workers && "No worker is running, so nothing is learned. Start one with “everclass worker”.",
+    status.load_error,
+  ]);
+  const labels = classes.map((each) => each.label);
+  show("labels", labels, () => labels.map((label) => new Option(label)));
+  await PAGES[page]({ live, classes });
+  return status.open_jobs > 0;
+}
+
+function showState(text, tone) {
+  Object.assign(byId("state"), { textContent: text, className: `pill ${tone}` });
+}
+
+function showBanners(warnings) {
+  const dismiss = button("Dismiss", () => document.dispatchEvent(new CustomEvent("acted")));
+  show("banners", [actionError, warnings], () => [
+    actionError && el(".note.bad.row", el(".grow", actionError), dismiss),
+    warnings.filter(Boolean).map((text) => el(".note.warn", text)),
+  ]);
+}
+
+async function askForKey() {
+  const text = sessionStorage.getItem(KEY) ? "That key was refused." : "This service needs its API key.";
+  const input = { type: "password", required: true, ariaLabel: "API key" };
+  const answer = await ask({ title: "Sign in", body: el("p", text), input, choices: ["Sign in"] });
+  if (answer) sessionStorage.setItem(KEY, answer.value);
+  if (answer) refresh();
+}
+
+startPhotos();
+byId("rollback").onclick = rollBack;
+byId("rebuild").onclick = rebuild;
+window.onhashchange = document.onvisibilitychange = byId("filter").oninput = refresh;
+document.addEventListener("acted", (event) => {
+  actionError = event.detail;
+  if (actionError) scrollTo(0, 0);
+  refresh();
+});
+
+for (;;) {
+  let busy = false;
+  woken = false;
+  try {
+    if (!document.hidden) busy = await draw();
+  } catch (error) {
+    showState("Not connected", "bad");
+    showBanners([error.message]);
+    if (error.status === 401) await askForKey();
+  }
+  if (!woken) await new Promise((resolve) => setTimeout((wake = resolve), busy ? BUSY_MS : IDLE_MS));
+}

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+
+from everclass_core.api import Feedback
+from everclass_core.errors import Invalid
+from everclass_core.index import feedback
+from everclass_core.index.catalog import Catalog
+from everclass_core.index.edits import known_class
+from everclass_core.index.uploads import Upload
+from everclass_core.labels import clean_label
+from everclass_serving.context import Ctx
+from everclass_serving.routes.classify import read_images
+from everclass_serving.routes.common import file_body
+
+router = APIRouter(tags=["feedback"])
+
+
+@router.post("/feedback", openapi_extra=file_body("image/*"))
+async def give_feedback(
+    request: Request,
+    context: Ctx,
+    label: Annotated[str, Query(description="The image's true label, of a known class.")],
+    learn: Annotated[bool, Query(description="Also keep it, to be learned in a group.")] = True,
+) -> Feedback:
+    """Score the live version on one labelled image."""
+    images, _ = await read_images(request, context)
+    if len(images) > 1:
+        raise Invalid("bad_request", "Send one image for each label, or upload them as a batch.")
+    label = clean_label(label, context.settings.max_label_length)
+    version, (prediction,) = await context.classifier.predict(images, top_k=5)
+
+    def take() -> Feedback:
+        index, (name, data) = context.index, images[0]
+        true = known_class(Catalog(index), label)
+        batch: int | None = None
+        why_not: str | None = "learn=false"
+        if learn:
+            upload = Upload(name, label, context.blobs.put(data))
+            batch, why_not = feedback.gather(index, upload, context.settings.feedback_group)
+        correct = prediction.class_id == true.id
+        feedback.count_answer(index, version, true.id, right=correct)
+        return Feedback(
+            model_version=version.id,
+            prediction=prediction,
+            label=true.label,
+            correct=correct,
+            batch=batch,
+            not_stored=why_not,
+        )
+
+    return await run_in_threadpool(take)

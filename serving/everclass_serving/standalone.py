@@ -1,0 +1,125 @@
+"""A version as one ONNX file, with its preprocessing and its labels inside the graph."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, compose, helper, numpy_helper
+
+from everclass_core.blobs import Blobs
+from everclass_core.head import LinearHead, VersionHead
+from everclass_core.records import Version
+
+node = helper.make_node
+
+_LIKE_PILLOW: dict[str, Any] = {
+    "mode": "cubic",
+    "cubic_coeff_a": -0.5,
+    "antialias": 1,
+    "exclude_outside": 1,
+}
+
+
+def standalone_onnx(version: Version, blobs: Blobs) -> bytes:
+    trunk, top = (
+        compose.add_prefix(onnx.load_from_string(blobs.get(digest)), prefix)
+        for prefix, digest in (("trunk/", version.trunk_onnx), ("top/", version.top_onnx))
+    )
+    head = VersionHead.of(version, LinearHead.from_bytes(blobs.get(version.head)))
+    labels = [each.label for each in version.classes]
+    nodes = [
+        *_squash("image", trunk.graph.input[0].name),
+        *trunk.graph.node,
+        node("Identity", [trunk.graph.output[0].name], [top.graph.input[0].name]),
+        *top.graph.node,
+        *_classify(top.graph.output[0].name, len(head.columns) - len(labels)),
+    ]
+    constants = _constants(version, head)
+    used = {name for each in nodes for name in each.input}
+    describe = helper.make_tensor_value_info
+    graph = helper.make_graph(
+        nodes,
+        f"everclass-{version.id}",
+        [describe("image", TensorProto.UINT8, ["n", "height", "width", 3], "RGB, upright")],
+        [
+            describe("probabilities", TensorProto.FLOAT, ["n", len(labels)]),
+            describe("label", TensorProto.STRING, ["n"]),
+            describe("unknown", TensorProto.BOOL, ["n"]),
+        ],
+        [
+            *trunk.graph.initializer,
+            *top.graph.initializer,
+            *(numpy_helper.from_array(np.asarray(v), k) for k, v in constants.items() if k in used),
+        ],
+    )
+    model = helper.make_model(
+        graph,
+        producer_name="everclass",
+        model_version=version.id,
+        ir_version=trunk.ir_version,
+        opset_imports={o.domain: o for o in (*trunk.opset_import, *top.opset_import)}.values(),
+        functions=[*trunk.functions, *top.functions],
+    )
+    notes = {"labels": json.dumps(labels), "preprocessing": version.preprocessing.model_dump_json()}
+    helper.set_model_props(model, notes)
+    return bytes(model.SerializeToString())
+
+
+def _constants(version: Version, head: VersionHead) -> dict[str, Any]:
+    size = version.preprocessing.size
+    membership = head.columns[:, None] == np.arange(len(version.classes))
+    unmerged = len(head.columns) == len(version.classes)
+    order = np.argsort(head.columns) if unmerged else slice(None)
+    return {
+        "size": np.array([size], np.int64),
+        "black": np.float32(0),
+        "white": np.float32(255),
+        "weight": head.layer.weight[order].T,
+        "bias": head.layer.bias[order],
+        "membership": membership.astype(np.float32) if not unmerged else 0,
+        "means": head.layer.means.T,
+        "columns": np.array([1], np.int64),
+        "unknown_below": np.float32(head.unknown_below),
+        "labels": np.array([each.label for each in version.classes], object),
+    }
+
+
+def _squash(image: str, pixels: str) -> list[onnx.NodeProto]:
+    """Pillow's bicubic resize: across, then down, and back to whole bytes after each."""
+    return [
+        node("Cast", [image], ["floats"], to=TensorProto.FLOAT),
+        node("Transpose", ["floats"], ["planes"], perm=[0, 3, 1, 2]),
+        *_resize_last_axis("planes", "narrow"),
+        node("Transpose", ["narrow"], ["turned"], perm=[0, 1, 3, 2]),
+        *_resize_last_axis("turned", "square"),
+        node("Transpose", ["square"], ["upright"], perm=[0, 3, 2, 1]),
+        node("Cast", ["upright"], [pixels], to=TensorProto.UINT8),
+    ]
+
+
+def _resize_last_axis(source: str, result: str) -> list[onnx.NodeProto]:
+    kept, shape, exact, rounded = (f"{result}/{n}" for n in ("kept", "shape", "exact", "rounded"))
+    return [
+        node("Shape", [source], [kept], end=3),
+        node("Concat", [kept, "size"], [shape], axis=0),
+        node("Resize", [source, "", "", shape], [exact], **_LIKE_PILLOW),
+        node("Round", [exact], [rounded]),
+        node("Clip", [rounded, "black", "white"], [result]),
+    ]
+
+
+def _classify(embeddings: str, merged_rows: int) -> list[onnx.NodeProto]:
+    return [
+        node("LpNormalization", [embeddings], ["unit"], axis=1),
+        node("Gemm", ["unit", "weight", "bias"], ["logits"]),
+        node("Softmax", ["logits"], ["by_row"], axis=1),
+        node("MatMul", ["by_row", "membership"], ["probabilities"])
+        if merged_rows
+        else node("Identity", ["by_row"], ["probabilities"]),
+        node("ArgMax", ["probabilities"], ["best"], axis=1, keepdims=0),
+        node("Gather", ["labels", "best"], ["label"]),
+        node("MatMul", ["unit", "means"], ["cosines"]),
+        node("ReduceMax", ["cosines", "columns"], ["familiarity"], keepdims=0),
+        node("Less", ["familiarity", "unknown_below"], ["unknown"]),
+    ]

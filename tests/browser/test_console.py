@@ -1,0 +1,102 @@
+"""The console in headless Chromium, on `everclass up` with real digits."""
+
+import base64
+import os
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.pictures import training_digits, unseen_digits, write_files
+from tests.support.processes import Up
+
+pytestmark = pytest.mark.browser
+
+KEY = "a key for tests"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+_DROP = """(zone, files) => {
+  const dataTransfer = new DataTransfer();
+  for (const [name, text] of files) {
+    dataTransfer.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], name));
+  }
+  zone.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+@pytest.fixture
+def page():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert program, "install chromium, or name it in CHROMIUM"
+    expect.set_options(timeout=120_000)  # only so that a broken test does not hang
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser.new_page()
+        browser.close()
+
+
+def drop(page, zone, files):
+    encoded = [
+        [name.split("/")[-1], base64.b64encode(data).decode()] for name, data in files.items()
+    ]
+    page.locator(zone).evaluate(_DROP, encoded)
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).first.click()
+
+
+def test_upload_wait_classify_and_roll_back(page, tmp_path):
+    requested, faults = [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("pageerror", faults.append)
+    dialog, state = page.locator("dialog"), page.locator("#state")
+    a_two = dict([next(iter(unseen_digits("two").items()))])
+    with Up(tmp_path / "data", "--recipe", "small", api_key=KEY) as up:
+        page.goto(up.url)
+        page.get_by_label("API key").fill(KEY)
+        press(dialog, "Sign in")
+        expect(page.get_by_text("Teach it two classes to begin")).to_be_visible()
+
+        first = training_digits("zero", "one") | {"one/notes.txt": b"text"}
+        page.locator("#folder-input").set_input_files(write_files(tmp_path / "photos", first))
+        expect(page.locator("#receipt")).to_contain_text(
+            "40 images of 2 classes accepted, 1 skipped"
+        )
+        expect(page.locator("#jobs")).to_contain_text("full version 2 promoted")
+
+        page.get_by_label("Label", exact=True).fill(MARKUP)
+        drop(page, "#teach-drop", training_digits("two"))
+        expect(page.locator(".job").first).to_contain_text(f"20 images of {MARKUP}")
+        expect(state).to_have_text("Version 4 is live")
+        expect(page.locator("#chart .old circle")).to_have_count(2)
+        drop(page, "#try-drop", a_two)
+        expect(page.locator("#answer .small").nth(1)).to_contain_text(MARKUP)
+
+        page.get_by_role("link", name="Classes").click()
+        press(page, MARKUP)
+        expect(page.locator("#class-card h2")).to_contain_text(MARKUP)
+        expect(page.locator("#class-card img[src^='blob:']")).to_have_count(17)
+        press(page.locator("#class-card"), "Rename")
+        page.get_by_label("New label").fill("two")
+        press(dialog, "Rename")
+        expect(state).to_have_text("Version 5 is live")
+
+        press(page.locator("header"), "Roll back")
+        expect(dialog).to_contain_text("It does not know: two.")
+        press(dialog, "Roll back")
+        expect(state).to_have_text("Version 2 is live")
+        page.get_by_role("link", name="History").click()
+        expect(page.locator("#log")).to_contain_text(re.compile(r"console \(127.0.0.1\)rollback"))
+
+        page.get_by_role("link", name="Overview").click()
+        page.get_by_label("Label", exact=True).fill("nought")
+        drop(page, "#teach-drop", training_digits("zero", part=slice(20, 40)))
+        press(page.locator("#jobs"), "Merge")
+        expect(dialog).to_contain_text("Merge “nought” into “zero”?")
+        press(dialog, "Merge")
+        expect(page.locator("#tiles")).to_contain_text("2 classes")
+    assert faults == []
+    assert all(url.removeprefix("blob:").startswith(f"{up.url}/") for url in requested)
+    assert f"{up.url}/x" not in requested

@@ -1,0 +1,107 @@
+"""The worker's two lanes, driven by hand. Only the torch child is replaced, by the colour model."""
+
+import itertools
+import threading
+
+import numpy as np
+
+from everclass_core.blobs import Blobs
+from everclass_core.images import decode
+from everclass_core.index.catalog import Catalog
+from everclass_core.index.publishing import set_start
+from everclass_core.index.store import Index
+from everclass_core.index.uploads import Upload, add_batch
+from everclass_core.records import UNNUMBERED
+from everclass_core.runtime import ModelLoader
+from everclass_training.worker.embeddings import pack_shard
+from everclass_training.worker.messages import Event, PhaseResult, StartResult
+from everclass_training.worker.phase_lane import PhaseLane
+from everclass_training.worker.quick_lane import QuickLane
+from everclass_training.worker.runner import Runner
+from tests.support.pictures import COLOURS, shades, swatch
+from tests.support.state import colour_base, colour_head
+
+EXEMPLARS = 3
+
+
+class Lanes:
+    def __init__(self, settings, **start):
+        self.index, self.blobs = Index(settings), Blobs(settings)
+        self.start = set_start(self.index, colour_base(self.blobs, **start))
+        self.requests = []
+        self._numbers = itertools.count()
+        self._meanwhile = []
+        self._changes = {}
+        work = {
+            "quick": QuickLane(settings, self.index).work,
+            "full": PhaseLane(settings, self.index, self._child).work,
+        }
+        self._runners = {
+            lane: Runner(settings, self.index, lane, work[lane], threading.Event()) for lane in work
+        }
+
+    def upload(self, split="train", **classes):
+        """A class is a count of its colour's shades, or (colour, count) under another name."""
+        uploads = []
+        for label, wanted in classes.items():
+            colour, count = wanted if isinstance(wanted, tuple) else (label, wanted)
+            for data in shades(colour, itertools.islice(self._numbers, count)):
+                uploads.append(Upload(f"{label}/{len(uploads)}", label, self.blobs.put(data)))
+        return add_batch(self.index, uploads, [], split, "test")
+
+    def quick(self):
+        self._runners["quick"].drain(lambda: None)
+        return self.index.live_version()
+
+    def phase(self, meanwhile=None, **changes):
+        """`meanwhile` runs while the first phase trains; `changes` spoil each phase's base."""
+        self._meanwhile, self._changes = [meanwhile] if meanwhile else [], changes
+        self._runners["full"].drain(lambda: None)
+        return self.index.live_version()
+
+    def learn(self, **classes):
+        self.upload(**classes)
+        self.quick()
+        return self.phase()
+
+    def id(self, label):
+        return Catalog(self.index).by_identity()[label].id
+
+    def labels(self):
+        return [each.label for each in self.index.live_version().classes]
+
+    def answers(self, *colours):
+        model = ModelLoader(self.blobs, "cpu").load(self.index.live_version())
+        pixels = np.stack([decode(swatch(colour), 8) for colour in colours])
+        best = model.head.probabilities(model.embed(pixels)).argmax(axis=1)
+        return [model.version.classes[at].label for at in best]
+
+    def _mean_colours(self, digests):
+        return np.float32([decode(self.blobs.get(each), 8).mean(axis=(0, 1)) for each in digests])
+
+    def _child(self, request, watch):
+        if request.start:
+            return Event(start=StartResult(recipe=self.start.recipe, start=self.start))
+        self.requests.append(phase := request.phase)
+        while self._meanwhile:
+            self._meanwhile.pop()()
+        members = {class_id: list(keys) for class_id, keys in phase.exemplars.items()}
+        for digest, class_id in phase.images.items():
+            members.setdefault(class_id, []).insert(0, digest)
+        exemplars = {class_id: keys[:EXEMPLARS] for class_id, keys in members.items()}
+        firsts = self._mean_colours(keys[0] for keys in exemplars.values())
+        colours = [min(COLOURS, key=lambda name: abs(at - COLOURS[name]).sum()) for at in firsts]
+        base = phase.parent.but(
+            id=UNNUMBERED,
+            parent=phase.parent.id,
+            head=colour_head(self.blobs, colours),
+            phases=phase.parent.phases + 1,
+            classes=list(exemplars),
+            absorbed=phase.absorbed,
+        )
+        digests = [digest for keys in exemplars.values() for digest in keys]
+        shard = self.blobs.put(pack_shard(digests, self._mean_colours(digests)))
+        result = PhaseResult(
+            base=base.but(**self._changes), exemplars=exemplars, embeddings=shard, device="none"
+        )
+        return Event(phase=result)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from everclass_core.head import LinearHead, VersionHead, unit
+from everclass_training.learning import calibration
+from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.look_alikes import find_look_alike
+
+WIDTH = 64
+
+
+def cloud(centre, count, spread, seed=0):
+    noise = np.random.default_rng(seed).normal(size=(count, WIDTH)) / WIDTH**0.5
+    return unit(centre + spread * noise)
+
+
+def axis(*numbers):
+    return unit(np.eye(WIDTH)[list(numbers)].sum(axis=0))
+
+
+def test_mistakes_on_upload_photos_count_twice():
+    right = np.array([True] * 7 + [False])
+    assert calibration.expected_accuracy(right, np.zeros(8, bool)) == 8 / 10
+    assert calibration.expected_accuracy(right, np.ones(8, bool)) == 8 / 11
+
+
+def test_the_temperature_undoes_a_known_sharpening():
+    random = np.random.default_rng(0)
+    honest = 2 * random.normal(size=(20_000, 5))
+    truth = (honest + random.gumbel(size=honest.shape)).argmax(axis=1)
+    accuracy = (honest.argmax(axis=1) == truth).mean()
+    assert calibration.fit_temperature(3 * honest, np.arange(5), accuracy) == pytest.approx(3, 0.05)
+
+
+def test_merged_rows_count_as_one_answer():
+    logits = np.log([[0.4, 0.4, 0.2]])
+    assert calibration.fit_temperature(logits, np.array([0, 0, 1]), 0.8) == pytest.approx(1, 0.01)
+
+
+@pytest.mark.parametrize(("learned_spread", "later_spread"), [(1, 1), (0.4, 0.6), (0.01, 0.6)])
+def test_later_photos_stay_known_and_unrelated_ones_do_not(learned_spread, later_spread):
+    points = np.concatenate([cloud(axis(each), 20, learned_spread, each) for each in range(3)])
+    threshold = calibration.unknown_threshold(points, np.repeat(range(3), 20))
+    mean = unit(points[:20].mean(axis=0))
+    assert (cloud(axis(0), 200, later_spread, 7) @ mean < threshold).mean() < 0.05
+    assert (cloud(axis(9), 200, later_spread, 8) @ mean < threshold).mean() > 0.95
+
+
+def test_single_images_flag_nothing():
+    assert calibration.unknown_threshold(np.stack([axis(0), axis(1)]), np.arange(2)) == -1
+
+
+def test_three_images_are_not_drowned_by_five_hundred():
+    counts, centres = (500, 500, 3), (axis(0, 1), axis(0, 2), axis(0, 3))
+    points = np.concatenate([cloud(centres[at], counts[at], 1.2, at) for at in range(3)])
+    head = Discriminant.fit(points, np.repeat(range(3), counts), 3, 0.3, 20).head()
+    assert (head.logits(cloud(centres[2], 200, 1.2, 9)).argmax(axis=1) == 2).mean() > 0.8
+
+
+def test_a_look_alike_must_be_close_and_not_merely_nearest():
+    known = np.concatenate([cloud(axis(0), 20, 0.3), cloud(axis(1), 20, 0.3, 1)])
+    means = np.stack([axis(0), axis(1)])
+    head = VersionHead(LinearHead(20 * means, np.zeros(2), means), np.arange(2), -1)
+
+    def find(centre):
+        points = cloud(centre, 20, 0.3, 5)
+        assert head.probabilities(points)[:, 1].min() > 0.99
+        return find_look_alike(head, points, known, np.repeat([0, 1], 20))
+
+    assert (find(axis(1)).position, find(axis(1)).share) == (1, 1)
+    assert find(axis(1, 5)) is None

@@ -1,0 +1,98 @@
+"""Each image's embedding under a base: computed once, by the served graphs, for all workers."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import safetensors.numpy
+
+from everclass_core.arrays import ArrayCache
+from everclass_core.blobs import Blobs
+from everclass_core.errors import Unavailable
+from everclass_core.head import Floats
+from everclass_core.index.store import Index
+from everclass_core.records import Base
+from everclass_core.runtime import ModelLoader
+from everclass_core.settings import Settings
+from everclass_training.learning.progress import Report, chunks
+from everclass_training.worker.workspace import pixel_reader, trunk_cache
+
+log = logging.getLogger(__name__)
+
+_IMAGES_AT_A_TIME = 4
+_IMAGES_IN_A_SHARD = 512
+_BASES_IN_MEMORY = 2  # the live one and a candidate
+
+
+def pack_shard(digests: Sequence[str], embeddings: Floats) -> bytes:
+    names = np.frombuffer(bytes.fromhex("".join(digests)), np.uint8).reshape(-1, 32)
+    return safetensors.numpy.save(
+        {"digests": names, "embeddings": np.ascontiguousarray(embeddings)}
+    )
+
+
+@dataclass
+class _Known:
+    shards: set[str] = field(default_factory=set)
+    embeddings: dict[str, Floats] = field(default_factory=dict)
+
+
+class Embedder:
+    def __init__(self, settings: Settings, index: Index) -> None:
+        self.blobs = Blobs(settings)
+        self.loader = ModelLoader(self.blobs, settings.device)
+        self._settings = settings
+        self._index = index
+        self._known: dict[str, _Known] = {}
+
+    def adopt(self, base: Base, shard: str) -> None:
+        self._index.redis.sadd(self._index.embeddings_key(base), shard)
+
+    def embed(
+        self,
+        base: Base,
+        digests: Sequence[str],
+        stage: str,
+        report: Report,
+        on_save: Callable[[], None],
+    ) -> Floats:
+        """`digests` must not be empty."""
+        known = self._catch_up(base)
+        missing = [digest for digest in dict.fromkeys(digests) if digest not in known.embeddings]
+        read_pixels = pixel_reader(self.blobs, base.image_size)
+        # The folder is the one that a phase reads, so it does not run the trunk again.
+        activations = ArrayCache(
+            trunk_cache(self._settings, base.trunk_onnx) / "activations",
+            lambda keys: self.loader.trunk(base.trunk_onnx)(read_pixels(keys)),
+        )
+        unsaved: dict[str, Floats] = {}
+        for part in chunks(len(missing), _IMAGES_AT_A_TIME, stage, report):
+            rows = self.loader.top(base.top_onnx)(activations.read(missing[part]))
+            unsaved.update(zip(missing[part], rows, strict=True))
+            if len(unsaved) >= _IMAGES_IN_A_SHARD or part.stop == len(missing):
+                shard = self.blobs.put(pack_shard(list(unsaved), np.stack([*unsaved.values()])))
+                self.adopt(base, shard)
+                known.shards.add(shard)
+                known.embeddings.update(unsaved)
+                unsaved.clear()
+                on_save()
+        return np.stack([known.embeddings[digest] for digest in digests])
+
+    def _catch_up(self, base: Base) -> _Known:
+        key = self._index.embeddings_key(base)
+        known = self._known[key] = self._known.pop(key, _Known())
+        for stale in list(self._known)[:-_BASES_IN_MEMORY]:
+            del self._known[stale]
+        for shard in sorted(self._index.redis.smembers(key) - known.shards):
+            try:
+                arrays = safetensors.numpy.load(self.blobs.get(shard))
+            except Unavailable as error:
+                if error.code != "damaged_blob":
+                    raise
+                log.warning("The embeddings in %s are damaged; computing them again", shard)
+            else:
+                names = (bytes(name).hex() for name in arrays["digests"])
+                known.embeddings.update(zip(names, arrays["embeddings"], strict=True))
+            known.shards.add(shard)
+        return known
