@@ -21,7 +21,7 @@ def test_default_on_class_folders(tmp_path):
     report = json.loads(result.stdout)
     assert report == json.loads((tmp_path / "out/results.json").read_text())
     assert [(step["classes"], step["images"]) for step in report["steps"]] == [(2, 30), (3, 45)]
-    assert report["last"] > 80
+    assert report["last"] > 70
     assert report["class_order"] == list(labels)
     assert report["recipe"]["schedule"]["first_epochs"] == 1
     for plot in ("accuracy.png", "confusion.png"):

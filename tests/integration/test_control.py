@@ -93,6 +93,14 @@ def test_a_rebuild_learns_every_image_in_use_from_the_start(lanes, index):
     assert index.jobs[job.id].full.version == rebuilt.id
 
 
+def test_a_rebuild_that_outlasts_a_pause_covers_what_the_pause_held_back(lanes, index):
+    control.set_paused(index, True, "test")
+    lanes.learn(blue=10)
+    control.rebuild(index, Rebuild(), "test")
+    lanes.phase(meanwhile=lambda: control.set_paused(index, False, "test"))
+    assert (lanes.labels(), job_states(index)) == (["red", "green", "blue"], ["succeeded"] * 3)
+
+
 def test_a_rebuild_goes_through_the_gate(lanes, index):
     job = control.rebuild(index, Rebuild(), "test")
     assert (lanes.phase(export_error=1).id, index.jobs[job.id].state) == (2, "rejected")

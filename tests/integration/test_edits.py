@@ -4,7 +4,7 @@ from everclass_core.errors import Conflict, Invalid
 from everclass_core.index import control, edits
 from everclass_core.index.catalog import Catalog
 from everclass_core.index.uploads import Upload, add_batch
-from tests.support.lanes import EXEMPLARS
+from tests.support.lanes import EXEMPLARS, Lanes
 from tests.support.state import job_states, roll_back
 
 
@@ -67,6 +67,15 @@ def test_a_removed_class_frees_its_label_and_its_images(lanes, index):
     lanes.phase()
     assert blue not in lanes.requests[-1].exemplars
     assert (lanes.answers("blue"), lanes.id("blue")) == (["blue"], blue + 1)
+
+
+def test_a_first_phase_that_loses_its_second_class_waits_for_another(settings, index):
+    lanes = Lanes(settings, pretrained=False)
+    lanes.upload(red=10, green=10)
+    lanes.quick()
+    lanes.phase(meanwhile=lambda: edits.remove_class(index, lanes.id("red"), "test"))
+    assert job_states(index) == ["waiting"]
+    assert lanes.learn(blue=10).covers == [1, 2]
 
 
 def test_the_last_two_classes_stay(lanes, index):

@@ -161,7 +161,12 @@ def finish(index: Index, held: Claim) -> None:
 
 def fail(index: Index, held: Claim, cause: str) -> None:
     def step(write: Write) -> None:
-        _give_up(index, write, held.jobs, cause)
+        classes = Catalog(index).training_counts(held.batches)
+        if index.current() is None and len(classes) == 1:
+            # An edit took the second class away meanwhile, so the jobs go back to waiting.
+            save_jobs(index, write, [job.but(state="queued", attempts=0) for job in held.jobs])
+        else:
+            _give_up(index, write, held.jobs, cause)
         write.delete(index.lease_key(held.lease.lane))
 
     index.atomically(step, lease=held.lease)

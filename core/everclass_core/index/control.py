@@ -45,6 +45,7 @@ def promote_by_hand(
         # A batch whose phase is still to come keeps it: nobody has undone that.
         due = {job.batch for job in unfinished if job.state != "ready"}
         absorbed = {b for b in covered if base.frozen or b in base.absorbed or b in due}
+        revives = catalog.in_use(covered) != covered  # which a running phase has left out
         catalog.set_states(write, dropped, "aside")
         catalog.set_states(write, absorbed, "active")
         catalog.set_states(write, set(covered) - absorbed, "head-only")
@@ -52,7 +53,7 @@ def promote_by_hand(
         promoted = Outcome(version=version.id, outcome="promoted")
         released = [job for job in unfinished if job.quick and job.quick.version == version.id]
         jobs.save_jobs(index, write, [job.but(quick=promoted) for job in released])
-        if working and working.id != base.id:
+        if revives or (working and working.id != base.id):
             jobs.interrupt(index, write, "full")
         elif dropped:
             jobs.restart_rebuild(index, write)

@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterable
 
 from everclass_core.errors import Conflict, Invalid, NotFound
 from everclass_core.index.catalog import Catalog
-from everclass_core.index.jobs import cancelled, restart_rebuild, stop_jobs, unfinished_jobs
+from everclass_core.index.jobs import (
+    cancelled,
+    open_jobs,
+    restart_rebuild,
+    save_jobs,
+    stop_jobs,
+    unfinished_jobs,
+)
 from everclass_core.index.log import record
 from everclass_core.index.restating import make_live
 from everclass_core.index.store import Index, Write
@@ -17,6 +24,9 @@ def _edit(index: Index, actor: str, action: str, change: Callable[[Write, Catalo
 
     def step(write: Write) -> None:
         catalog, live = Catalog(index), index.live_version()
+        # The edit may give them their second class. First, so that `change` has the last word.
+        waiting = [j for j in open_jobs(index) if (j.state, j.awaits) == ("waiting", "quick")]
+        save_jobs(index, write, [job.but(state="queued") for job in waiting])
         detail = change(write, catalog)
         write.incr(index.revision_key)
         restated = make_live(index, write, catalog, live) if live else None

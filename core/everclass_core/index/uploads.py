@@ -66,7 +66,7 @@ def add_batch(
         batch = sorter.add_to(write, empty, _draw_roles(sorter, split, tested))
         warnings = [] if batch.accepted else [_NOTHING_NEW]
         save_jobs(index, write, [Job(id=batch.job, batch=batch.id, warnings=warnings)])
-        detail = f"Batch {batch.id}: {batch.accepted} {split} images, {len(batch.classes)} labels"
+        detail = f"Batch {batch.id} ({split}), images: {batch.accepted}"
         record(index, write, actor, "upload", detail)
         return batch.but(skipped=all_skipped)
 

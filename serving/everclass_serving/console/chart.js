@@ -37,9 +37,9 @@ export function accuracyChart(models) {
   const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Old and new accuracy by version" };
   return [
     shape("svg", frame, grid, ticks, series),
-    el(".row.small",
+    el(".legend.small",
       el("span.key.old", "● Old classes"), el("span.key.new", "● New classes"),
-      el("span.muted.grow", "○ quick version"),
+      el("span.muted", "○ quick version"),
       el("span.muted", optimistic ? "Includes photos held out of uploads: optimistic" : "On test photos")),
   ];
 }

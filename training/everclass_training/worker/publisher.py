@@ -40,7 +40,8 @@ class Publisher:
             chosen = base or self._index.working_base(maker.now.live)
             assert chosen is not None
             stored = exemplars or self._index.exemplars(chosen)
-            candidate = maker.make(chosen, stored, maker.now.covers(self._held.batches))
+            batches = [*(base.absorbed if base else []), *self._held.batches]
+            candidate = maker.make(chosen, stored, maker.now.covers(batches))
             kind = "full" if base and base.phases else "quick"
             version = candidate.version.but(kind=kind, rejected=self._fault(maker, candidate))
             warnings = {} if base else self._look_alikes(maker, candidate)
