@@ -10,7 +10,7 @@ from everclass_core.telemetry import disable_telemetry
 from tests.support.processes import RedisServer
 
 disable_telemetry()
-for name in [name for name in os.environ if name.startswith("EVERCLASS_")]:
+for name in [name for name in os.environ if name.startswith(("EVERCLASS_", "AWS_"))]:
     del os.environ[name]  # a developer's own instance must stay out of reach
 os.environ["EVERCLASS_DEVICE"] = "cpu"
 
@@ -38,4 +38,4 @@ def index(settings):
 
 @pytest.fixture
 def blobs(settings):
-    return Blobs(settings)
+    return Blobs.of(settings)

@@ -2,20 +2,20 @@
 
 import sys
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from everclass.commands import benchmark, catalog, demo, look, run, sending, steer
+from everclass.commands import benchmark, catalog, demo, look, run, sending, state, steer
 from everclass.commands.output import ERROR_PREFIX, note
 from everclass_core.errors import EverclassError
+from everclass_core.release import VERSION
 from everclass_core.telemetry import disable_telemetry
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Run": [run.up, run.serve, run.worker],
+    "Run": [run.up, run.serve, run.worker, state.backup, state.restore],
     "Use": [sending.upload, sending.classify, sending.feedback, steer.export, demo.demo],
     "Look": [look.status, look.jobs, look.batches, look.models, look.log],
     "Steer": [
@@ -39,7 +39,7 @@ app.add_typer(catalog.images, name="images", rich_help_panel="Edit")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"everclass {version('everclass')}")
+        print(f"everclass {VERSION}")
         raise typer.Exit
 
 

@@ -45,6 +45,7 @@ class ModelInfo(Record):
     accuracy: Accuracies
     feedback: Accuracies = Field(description="From the feedback that this version answered.")
     calibration: Calibration
+    retired: bool = Field(description="Its weights are no longer kept.")
     rejected: str | None = Field(description="Why the gate did not promote it.")
     created_at: datetime
 

@@ -16,6 +16,10 @@ class Unauthorized(EverclassError):
     status = 401
 
 
+class Forbidden(EverclassError):
+    status = 403
+
+
 class NotFound(EverclassError):
     status = 404
 

@@ -47,6 +47,7 @@ class StoredImage(Record):
     """Indexed by the digest of its bytes, which is also its blob's name."""
 
     name: str
+    size: int  # in bytes
     held_out: Source | None  # None for a training image; fixed at the first upload
     class_by_batch: dict[int, int]  # as it stands after all edits; empty once deleted
 
@@ -62,6 +63,7 @@ class Batch(Record):
     state: BatchState = "active"
     split: Split
     feedback: bool = Field(default=False, description="It was gathered from feedback.")
+    pruned: bool = Field(default=False, description="Only its exemplars are retained.")
     accepted: int = 0
     duplicates: int = 0
     held_out: int = 0
@@ -83,6 +85,7 @@ class Progress(Record):
     stage: str
     fraction: float
     seconds_left: int | None = None
+    loss: float | None = None  # the last epoch's mean
 
 
 class JobWarning(Record):
@@ -120,6 +123,7 @@ class Job(Record):
     attempts: int = Field(default=0, description="Started since the last checkpoint.")
     alone: bool = Field(default=False, description="It failed in a group, so it runs by itself.")
     created_at: datetime = Field(default_factory=now)
+    queued_at: datetime | None = Field(default=None, description="Null unless queued or running.")
     finished_at: datetime | None = None
 
 
@@ -141,6 +145,8 @@ class Base(Record):
     head: str | None = None  # the phase's own, with a row for each of `classes`
     phases: int = 0
     classes: list[int] = []
+    exemplar_count: int = 0
+    exemplar_bytes: int = 0
     absorbed: list[int] = []  # batches, in the order in which they were learned
 
 
@@ -222,6 +228,10 @@ class Evaluation(Record):
     """Kept beside a version, so that later test images can score it again."""
 
     accuracy: Accuracies = Accuracies()
+    by_step: dict[str, Accuracy] = {}  # the first step, the latest ones, and those between as one
+    worst: list[ClassAccuracy] = []
+    baseline: int | None = None  # the last version that knew only the first step
+    forgetting: float | None = None
     breakdown: str | None = None  # a blob
     revision: int = -1  # of the catalog, when it was made
 

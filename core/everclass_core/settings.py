@@ -4,7 +4,16 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from everclass_core.errors import Invalid
@@ -26,8 +35,12 @@ class Settings(BaseSettings):
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")] = "everclass"
     work_dir: Path = Field(default_factory=_default_work_dir)
     device: Device = "auto"
+    log_format: Literal["json", "text"] = "json"
 
     api_key: SecretStr | None = None
+    classify_key: SecretStr | None = None
+    no_auth: bool = False
+    shutdown_seconds: PositiveInt = 5
     service_processes: PositiveInt = 1
     max_waiting_requests: PositiveInt = 128
     max_upload_bytes: PositiveInt = 20 * GIB
@@ -46,6 +59,18 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 15
     memory_budget_gb: NonNegativeFloat = 2
     cache_gb: NonNegativeFloat = 20
+    keep_versions: PositiveInt = 50
+    retain: Literal["all", "exemplars"] = "all"
+    collect_after_seconds: PositiveFloat = 24 * 3600
+
+    @field_validator("classify_key")
+    @classmethod
+    def _beside_a_managing_key(
+        cls, key: SecretStr | None, info: ValidationInfo
+    ) -> SecretStr | None:
+        if key is not None and info.data.get("api_key") in (None, key):
+            raise ValueError("it needs another EVERCLASS_API_KEY beside it")
+        return key
 
 
 def load_settings() -> Settings:

@@ -1,22 +1,21 @@
-"""The HTTP API: its routes, its key, and one shape for every error."""
+"""The HTTP API: its routes, and one shape for every error."""
 
-import hmac
 from http import HTTPStatus
-from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from everclass_core.api import ErrorBody, Problem
-from everclass_core.errors import EverclassError, Invalid, Unauthorized
+from everclass_core.errors import EverclassError, Invalid
 from everclass_core.index.connection import redis_unavailable
-from everclass_serving.context import Ctx
+from everclass_core.release import VERSION
+from everclass_serving import access
+from everclass_serving.observing import Observed
 from everclass_serving.routes import (
     batches,
     classes,
@@ -30,43 +29,27 @@ from everclass_serving.routes import (
     models,
 )
 
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-
 _EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
-
-
-async def _require_key(context: Ctx, bearer: _Bearer) -> None:
-    if (key := context.settings.api_key) is None:
-        return
-    given = bearer.credentials if bearer else ""
-    if not hmac.compare_digest(given.encode(), key.get_secret_value().encode()):
-        raise Unauthorized(
-            "unauthorized", "Send the service's EVERCLASS_API_KEY as `Authorization: Bearer KEY`."
-        )
 
 
 def create_api() -> FastAPI:
     """The service sets `state.context` before the first request."""
     # No /docs: that page loads its scripts from a CDN.
-    api = FastAPI(title="Everclass", version=version("everclass"), docs_url=None, redoc_url=None)
+    api = FastAPI(title="Everclass", version=VERSION, docs_url=None, redoc_url=None)
     errors: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": ErrorBody, "description": "The message says what to change."},
         "503": {"model": ErrorBody, "description": "Not possible now; the message says why."},
     }
-    for router in (
-        classify.router,
-        batches.router,
-        jobs.router,
-        models.router,
-        classes.router,
-        images.router,
-        feedback.router,
-        control.router,
-        health.status_router,
+    managing = (batches, jobs, models, classes, images, control)
+    for guard, routers in (
+        (access.may_classify, [classify.router, feedback.router]),
+        (access.may_manage, [*(each.router for each in managing), health.status_router]),
     ):
-        api.include_router(
-            router, prefix="/v1", dependencies=[Depends(_require_key)], responses=errors
-        )
+        for router in routers:
+            api.include_router(
+                router, prefix="/v1", dependencies=[Depends(guard)], responses=errors
+            )
+    api.add_middleware(Observed)
     api.include_router(health.router)
     api.include_router(console.router)
     for kind in (

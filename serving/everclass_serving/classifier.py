@@ -13,6 +13,7 @@ from everclass_core.head import Floats
 from everclass_core.images import Pixels, decode
 from everclass_core.records import Version
 from everclass_core.settings import Settings
+from everclass_serving.metrics.process import note_predictions
 from everclass_serving.switcher import Switcher
 
 NamedImage = tuple[str, bytes]
@@ -56,6 +57,7 @@ class Classifier:
             scores = model.head.probabilities(embeddings), model.head.familiarity(embeddings)
             for (name, _), row, familiarity in zip(chunk, *scores, strict=True):
                 predictions.append(_prediction(name, row, familiarity, model.version, top_k))
+        note_predictions(len(predictions), unknown=sum(each.unknown for each in predictions))
         return model.version, predictions
 
     def _decode(self, image: NamedImage, version: Version) -> Pixels:

@@ -17,7 +17,7 @@ class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.index = Index(settings)
-        self.blobs = Blobs(settings)
+        self.blobs = Blobs.of(settings)
         self.celery: Any = make_celery(settings)
         self.switcher = Switcher(self.index, ModelLoader(self.blobs, settings.device))
         self.classifier = Classifier(settings, self.switcher)

@@ -7,19 +7,20 @@ import socket
 import tempfile
 
 from everclass_core.errors import Invalid, Unavailable
+from everclass_core.logs import configure_logs
 from everclass_core.settings import Settings
 from everclass_core.telemetry import disable_telemetry
 
 PARENT_PID_VARIABLE = "_EVERCLASS_PARENT_PID"
 
 
-def check_address(host: str, port: int, settings: Settings, *, no_auth: bool) -> str:
+def check_address(host: str, port: int, settings: Settings) -> str:
     """Returns the IP address to listen on."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, kind, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
         ip = str(address[0])
-        if not (ipaddress.ip_address(ip).is_loopback or settings.api_key or no_auth):
+        if not (ipaddress.ip_address(ip).is_loopback or settings.api_key or settings.no_auth):
             raise Invalid(
                 "no_api_key",
                 f"Anyone who reaches {host} could change the model: set EVERCLASS_API_KEY, "
@@ -52,10 +53,9 @@ def run_service(settings: Settings, ip: str, port: int) -> None:
         os.environ[PARENT_PID_VARIABLE] = str(os.getpid())
         from _bentoml_impl.loader import load
         from _bentoml_impl.server import serve_http
-        from bentoml._internal.log import configure_server_logging
 
         service = "everclass_serving.service:Everclass"
-        configure_server_logging()
+        configure_logs(settings)
         load(service, home).inject_config()
         # What `bentoml serve` calls; the public wrapper cannot bound the shutdown.
         serve_http(
@@ -63,5 +63,5 @@ def run_service(settings: Settings, ip: str, port: int) -> None:
             working_dir=home,
             host=ip,
             port=port,
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=settings.shutdown_seconds,
         )

@@ -1,6 +1,5 @@
 """The BentoML service."""
 
-import logging
 import os
 import signal
 from pathlib import Path
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from everclass_core.api import Classification
 from everclass_core.lifetime import when_orphaned
+from everclass_core.logs import configure_logs
 from everclass_core.settings import load_settings
 from everclass_serving.api import create_api
 from everclass_serving.context import Context
@@ -34,7 +34,9 @@ class ApiFirst:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
-        ours = path == "/" or path.startswith(("/v1/", "/console/", "/livez", "/readyz"))
+        ours = path == "/" or path.startswith(
+            ("/v1/", "/console/", "/livez", "/readyz", "/metrics")
+        )
         await (api if ours else self._app)(scope, receive, send)
 
 
@@ -67,7 +69,7 @@ class Everclass:
     def __init__(self) -> None:
         if parent := os.environ.get(PARENT_PID_VARIABLE):
             when_orphaned(int(parent), lambda: os.kill(os.getpid(), signal.SIGKILL))
-        logging.getLogger("everclass_serving").setLevel(logging.INFO)
+        configure_logs(settings)
         api.state.context = self._context = Context(settings)
         self._context.switcher.start()
 

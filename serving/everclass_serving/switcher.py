@@ -10,6 +10,7 @@ from everclass_core.errors import EverclassError, Unavailable
 from everclass_core.index.store import Index
 from everclass_core.records import Version
 from everclass_core.runtime import Model, ModelLoader
+from everclass_serving.metrics.process import note_serving
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ class Switcher:
             self.load_error = error.message
         else:
             self.load_error = None
+            note_serving(wanted, self.model.trunk.provider)
             log.info("Serving version %d on %s", wanted, self.model.trunk.provider)
 
     def _load(self, version: Version) -> Model:

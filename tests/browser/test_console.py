@@ -53,8 +53,13 @@ def test_upload_wait_classify_and_roll_back(page, tmp_path):
     page.on("pageerror", faults.append)
     dialog, state = page.locator("dialog"), page.locator("#state")
     a_two = dict([next(iter(unseen_digits("two").items()))])
-    with Up(tmp_path / "data", "--recipe", "small", api_key=KEY) as up:
+    with Up(tmp_path / "data", "--recipe", "small", api_key=KEY, classify_key="limited") as up:
         page.goto(up.url)
+        page.get_by_label("API key").fill("limited")
+        press(dialog, "Sign in")
+        expect(page.get_by_text("Try a photo")).to_be_visible()
+        expect(page.locator("#teach-drop")).to_be_hidden()
+        press(page, "Use another key")
         page.get_by_label("API key").fill(KEY)
         press(dialog, "Sign in")
         expect(page.get_by_text("Teach it two classes to begin")).to_be_visible()

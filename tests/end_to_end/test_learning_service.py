@@ -130,6 +130,23 @@ def test_edits_then_a_phase_then_a_rebuild_on_another_backbone(data, tmp_path):
         assert accuracy(client, "one", "two", "three", "four") > 0.7
 
 
+def test_a_restored_backup_gives_the_same_answers_and_learns_the_next_batch(data, tmp_path):
+    photos, backup, fresh = (
+        unseen_digits("zero", "one").values(),
+        tmp_path / "b",
+        tmp_path / "fresh",
+    )
+    with Up(data) as up, Client(up.url) as client:
+        before = client.classify(*photos)
+        assert "Backed up 1 batches" in everclass("backup", backup, "--data", data).stdout
+    assert "already has batches" in everclass("restore", backup, "--data", data).stderr
+    assert everclass("restore", backup, "--data", fresh).returncode == 0
+    with Up(fresh) as up, Client(up.url) as client:
+        assert client.classify(*photos) == before
+        assert client.wait(client.upload(training_digits("three")).job).full.outcome == "promoted"
+        assert accuracy(client, "zero", "one", "two", "three") > 0.7
+
+
 def test_the_demo_needs_no_data(tmp_path, redis_server):
     given = {"redis_url": redis_server.url, "namespace": "demo"}
     with Up(tmp_path, "--recipe", "small", **given) as up:

@@ -32,7 +32,7 @@ def settings(redis_server, tmp_path_factory):
 def http(settings):
     index = Index(settings)
     upload(index, {"red": 5, "green": 5, "blue": 5})
-    publish_next(index, Blobs(settings))
+    publish_next(index, Blobs.of(settings))
     with (
         serving(settings, api_key=KEY, max_upload_bytes=100_000) as url,
         httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}) as client,

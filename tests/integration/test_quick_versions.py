@@ -5,7 +5,7 @@ import pytest
 from everclass_core.index import control
 from everclass_training.worker import embeddings
 from tests.support.lanes import Lanes
-from tests.support.state import job_states
+from tests.support.state import job_states, roll_back
 
 
 def outcomes(job):
@@ -21,6 +21,18 @@ def test_a_class_is_served_before_its_phase_and_again_after_it(lanes, index):
     assert (full.kind, full.base, full.head) == ("full", 2, index.bases[2].head)
     assert outcomes(index.jobs[2]) == [(3, "promoted"), (4, "promoted")]
     assert quick.new_class_ids == full.new_class_ids == {lanes.id("blue")}
+
+
+def test_forgetting_compares_with_the_first_model_on_the_same_images(lanes, index):
+    lanes.learn(blue=20)
+    lanes.upload(split="test", red=("blue", 6), green=24)
+    scores = index.evaluations[lanes.quick().id]
+    assert (scores.baseline, scores.by_step["1"].value, scores.by_step["2"].value) == (2, 0.8, 1)
+    first_model = index.evaluations[roll_back(index).id]
+    lanes.quick()
+    assert first_model.forgetting is None
+    assert scores.forgetting == pytest.approx(index.evaluations[2].accuracy.all.value - 0.8)
+    assert scores.forgetting > 0
 
 
 def test_only_the_new_images_are_read_even_by_another_worker(lanes, settings, monkeypatch):

@@ -65,7 +65,7 @@ def test_classifying_needs_neither_redis_nor_blobs_and_the_rest_recovers(tmp_pat
             redis_url=redis.url, blob_url=str(tmp_path / "blobs"), work_dir=tmp_path
         )
         upload(Index(settings), {"red": 5, "green": 5})
-        publish_next(Index(settings), Blobs(settings))
+        publish_next(Index(settings), Blobs.of(settings))
         with serving(settings) as url, Client(url) as client:
             redis.kill()
             shutil.rmtree(tmp_path / "blobs" / "everclass")

@@ -26,7 +26,7 @@ EXEMPLARS = 3
 
 class Lanes:
     def __init__(self, settings, **start):
-        self.index, self.blobs = Index(settings), Blobs(settings)
+        self.index, self.blobs = Index(settings), Blobs.of(settings)
         self.start = set_start(self.index, colour_base(self.blobs, **start))
         self.requests = []
         self._numbers = itertools.count()
@@ -46,7 +46,9 @@ class Lanes:
         for label, wanted in classes.items():
             colour, count = wanted if isinstance(wanted, tuple) else (label, wanted)
             for data in shades(colour, itertools.islice(self._numbers, count)):
-                uploads.append(Upload(f"{label}/{len(uploads)}", label, self.blobs.put(data)))
+                uploads.append(
+                    Upload(f"{label}/{len(uploads)}", label, self.blobs.put(data), len(data))
+                )
         return add_batch(self.index, uploads, [], split, "test")
 
     def quick(self):

@@ -59,6 +59,14 @@ def alive(processes):
     return living
 
 
+def kill_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        for each in [process, *psutil.Process(process.pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+    process.wait()
+
+
 class RedisServer:
     def __init__(self, folder):
         self._folder = folder
@@ -86,15 +94,25 @@ class RedisServer:
 @contextmanager
 def serving(settings, **more):
     """`everclass serve` with no worker; gives its URL."""
-    port = free_port()
-    env = environment(
+    with service_process(settings, **more) as (url, _):
+        yield url
+
+
+def environment_of(settings, **more):
+    return environment(
         redis_url=settings.redis_url.get_secret_value(),
         namespace=settings.namespace,
         blob_url=settings.blob_url,
         work_dir=settings.work_dir,
         **more,
     )
-    process = subprocess.Popen([*EVERCLASS, "serve", "--port", str(port)], env=env)
+
+
+@contextmanager
+def service_process(settings, command=(*EVERCLASS, "serve"), log=None, **more):
+    port = free_port()
+    env = environment_of(settings, **more)
+    process = subprocess.Popen([*command, "--port", str(port)], env=env, stdout=log, stderr=log)
     url = f"http://127.0.0.1:{port}"
 
     def ready():
@@ -103,10 +121,9 @@ def serving(settings, **more):
 
     try:
         eventually(ready)
-        yield url
+        yield url, process
     finally:
-        process.kill()
-        process.wait()
+        kill_tree(process)
 
 
 class Up:

@@ -20,7 +20,7 @@ LABELS = ["pear", "pear", "Äpfel"]
 def take(tmp_path):
     def take(body, content_type="", label=None, **limits):
         settings = Settings(blob_url=str(tmp_path / "blobs"), **limits)
-        intake = Intake(settings, Blobs(settings), label)
+        intake = Intake(settings, Blobs.of(settings), label)
         intake.take(parts_of(io.BytesIO(body), content_type, tmp_path))
         return intake
 

@@ -6,11 +6,10 @@ import pytest
 from everclass_core.arrays import ArrayCache, trim
 from everclass_core.blobs import Blobs
 from everclass_core.errors import Unavailable
-from everclass_core.settings import Settings
 
 
 def test_a_damaged_blob_is_refused_and_mended_by_the_next_put(tmp_path):
-    blobs = Blobs(Settings(blob_url=str(tmp_path / "with space")))
+    blobs = Blobs(str(tmp_path / "with space"), "test")
     digest = blobs.put(b"content")
     (path,) = tmp_path.rglob(digest)
     path.write_bytes(b"rotten!")

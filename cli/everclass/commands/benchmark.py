@@ -66,7 +66,11 @@ def benchmark(
 
         def report_for_step(step: int) -> Report:
             heading = f"step {step + 1} of {len(groups)}"
-            return lambda stage, done, total: show(f"{heading}: {stage}", done / max(1, total))
+
+            def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
+                show(f"{heading}: {stage}", done / max(1, total))
+
+            return report
 
         results = run_benchmark(
             plan,

@@ -88,7 +88,9 @@ def models(url: Url = None, as_json: AsJson = False) -> None:
             (
                 model.version,
                 model.kind,
-                "live" if model.live else "rejected" if model.rejected else "",
+                next(
+                    (name for name in ("live", "rejected", "retired") if getattr(model, name)), ""
+                ),
                 len(model.labels),
                 *map(accuracy_text, (model.accuracy.old, model.accuracy.new, model.accuracy.all)),
             )

@@ -1,6 +1,5 @@
 """Commands that run Everclass. Each imports its role late, so that the others start quickly."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,12 @@ from everclass_training.learning.recipes import load_recipe
 Host = Annotated[str, typer.Option(envvar="EVERCLASS_HOST", help="The address to listen on.")]
 Port = Annotated[int, typer.Option(envvar="EVERCLASS_PORT", min=1, max=65535)]
 NoAuth = Annotated[
-    bool, typer.Option("--no-auth", help="Listen beyond loopback without EVERCLASS_API_KEY.")
+    bool,
+    typer.Option(
+        "--no-auth",
+        envvar="EVERCLASS_NO_AUTH",
+        help="Listen beyond loopback without EVERCLASS_API_KEY.",
+    ),
 ]
 RecipeName = Annotated[
     str | None,
@@ -37,28 +41,39 @@ def up(
     """Run Redis, the service and a worker on this machine, until Ctrl-C."""
     from everclass.local.supervisor import run_up
 
-    run_up(_settings(recipe), data, host, port, no_auth=no_auth)
+    run_up(_settings(recipe, no_auth), data, host, port)
 
 
 def serve(host: Host = "127.0.0.1", port: Port = 3000, no_auth: NoAuth = False) -> None:
     """Run the service alone, against EVERCLASS_REDIS_URL and EVERCLASS_BLOB_URL."""
     from everclass_serving.launch import check_address, run_service
 
-    settings = load_settings()
-    run_service(settings, check_address(host, port, settings, no_auth=no_auth), port)
+    settings = _settings(None, no_auth)
+    run_service(settings, check_address(host, port, settings), port)
 
 
-def worker(recipe: RecipeName = None) -> None:
+def worker(
+    recipe: RecipeName = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only test whether a worker on this host is alive.")
+    ] = False,
+) -> None:
     """Run a worker alone, against EVERCLASS_REDIS_URL and EVERCLASS_BLOB_URL."""
+    if check:
+        from everclass_core.index.workers import check_own_worker
+
+        return check_own_worker(load_settings())
+
     from everclass_training.worker.app import run_worker
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("everclass_training").setLevel(logging.INFO)
-    run_worker(_settings(recipe))
+    return run_worker(_settings(recipe))
 
 
-def _settings(recipe: str | None) -> Settings:
+def _settings(recipe: str | None, no_auth: bool = False) -> Settings:
+    """Flags go into the environment, from which child processes read their settings."""
     if recipe:
         load_recipe(recipe)  # a mistake in it is reported before anything starts
-        os.environ["EVERCLASS_RECIPE"] = recipe  # child processes read their settings from there
+        os.environ["EVERCLASS_RECIPE"] = recipe
+    if no_auth:
+        os.environ["EVERCLASS_NO_AUTH"] = "true"
     return load_settings()

@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -27,20 +27,21 @@ from everclass_core.settings import Settings
 from everclass_serving.launch import check_address
 
 _LOCK_PATIENCE_SECONDS = 4  # what was left of a killed `up` may still be ending
+_ADDRESS = "redis/address"
 
 
 class _Stopped(Exception):
     """A signal arrived during the start."""
 
 
-def run_up(settings: Settings, data: Path, host: str, port: int, *, no_auth: bool) -> None:
+def run_up(settings: Settings, data: Path, host: str, port: int) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     data = data.resolve()
     with ExitStack() as cleanup:
         lock = cleanup.enter_context(_locked(data))
-        ip = check_address(host, port, settings, no_auth=no_auth)
+        ip = check_address(host, port, settings)
         supervisor = _Supervisor(settings, data, lock, stop, cleanup)
         try:
             supervisor.start_redis()
@@ -49,6 +50,29 @@ def run_up(settings: Settings, data: Path, host: str, port: int, *, no_auth: boo
             return
         print(f"Everclass is ready at {url} (data and logs in {data}; Ctrl-C stops it)", flush=True)
         supervisor.watch()
+
+
+@contextmanager
+def state_of(settings: Settings, data: Path) -> Iterator[Settings]:
+    """Settings that reach a data folder's state, through a running `up` or else without one."""
+    data = data.resolve()
+
+    def through(url: str) -> Settings:
+        blob_url = settings.blob_url or str(data / "blobs")
+        return settings.model_copy(update={"redis_url": SecretStr(url), "blob_url": blob_url})
+
+    running = None
+    with suppress(OSError, Unavailable):
+        Index(found := through((data / _ADDRESS).read_text())).check()
+        # A copy of a folder has the address of the original's Redis.
+        if Index(found).redis.config_get("dir")["dir"] == str(data / "redis"):
+            running = found
+    if running:
+        yield running
+        return
+    with ExitStack() as cleanup:
+        lock = cleanup.enter_context(_locked(data))
+        yield through(_Supervisor(settings, data, lock, threading.Event(), cleanup).start_redis())
 
 
 @contextmanager
@@ -95,11 +119,12 @@ class _Supervisor:
             | {"EVERCLASS_WORKER_NAME": self._worker_name, "PYTHONUNBUFFERED": "1"}
         )
 
-    def start_redis(self) -> None:
+    def start_redis(self) -> str:
+        """Returns its URL."""
         if self._settings.redis_url is not None:
             self._index = Index(self._settings)
             self._index.check()
-            return
+            return self._settings.redis_url.get_secret_value()
         # A socket's path must stay under about 100 bytes, so it cannot sit in the data folder.
         short = len(tempfile.gettempdir()) < 60
         private = tempfile.TemporaryDirectory(prefix="everclass-", dir=None if short else "/tmp")
@@ -108,10 +133,12 @@ class _Supervisor:
         self._index = Index(self._settings.model_copy(update={"redis_url": SecretStr(url)}))
         self._spawn({"redis": redis_command(self._data / "redis", socket)})
         self._await(self._index.redis.ping)
+        (self._data / _ADDRESS).write_text(url)
+        return url
 
     def start_roles(self, ip: str, port: int) -> str:
         everclass = [sys.executable, "-P", "-m", "everclass"]
-        serve = [*everclass, "serve", "--host", ip, "--port", str(port), "--no-auth"]
+        serve = [*everclass, "serve", "--host", ip, "--port", str(port)]
         self._spawn({"service": serve, "worker": [*everclass, "worker"]})
         if not len(self._index.bases):
             print("First start: fetching and exporting the backbone...", flush=True)

@@ -14,7 +14,7 @@ from everclass_core.index.jobs import (
     unfinished_jobs,
 )
 from everclass_core.index.store import Index, Lease, Write
-from everclass_core.records import Base, Job, JobWarning, Lane, Outcome, Progress
+from everclass_core.records import Base, Job, JobWarning, Lane, Outcome, Progress, now
 
 MAX_ATTEMPTS = 3
 
@@ -73,6 +73,7 @@ def claim(index: Index, lane: Lane, lease_seconds: float) -> Claim | None:
         group = [
             job.but(
                 state="running",
+                queued_at=job.queued_at or now(),
                 attempts=job.attempts + 1,
                 warnings=[warning for warning in job.warnings if warning != _ONE_CLASS],
             )

@@ -22,6 +22,16 @@ def rollback_target(index: Index, live: Version | None) -> Version:
     )
 
 
+def check_kept(index: Index, version: Version) -> Version:
+    if index.is_retired(version.id):
+        raise Conflict(
+            "retired",
+            f"Version {version.id} is retired and its weights are gone: withdraw batches instead, "
+            "and raise EVERCLASS_KEEP_VERSIONS to keep more.",
+        )
+    return version
+
+
 def promote_by_hand(
     index: Index,
     version: Version,
@@ -38,6 +48,7 @@ def promote_by_hand(
             raise Conflict("live_changed", "The live version has just changed: look, then retry.")
         if replacing == version:
             return version
+        check_kept(index, version)
         catalog, base = Catalog(index), index.bases[version.base]
         covered = catalog.in_use(version.covers) if rollback else version.covers
         dropped = set(replacing.covers if replacing else []) - set(covered)
@@ -129,7 +140,7 @@ def retry(index: Index, job_id: int, actor: str) -> Job:
         job, catalog = index.jobs[job_id], Catalog(index)
         fresh = Job(id=job.id, batch=job.batch, rebuild=job.rebuild, created_at=job.created_at)
         if job.batch is None:
-            _refuse_second_rebuild(index)
+            _check_can_rebuild(index)
         elif catalog.batches[job.batch].state == "active":
             raise Conflict(
                 "batch_in_use",
@@ -156,7 +167,7 @@ def rebuild(index: Index, request: Rebuild, actor: str) -> Job:
                 f"There is no recipe {request.recipe!r}: send a recipe's tables, or one of "
                 f"{', '.join(builtin)}.",
             )
-        _refuse_second_rebuild(index)
+        _check_can_rebuild(index)
         job = Job(id=len(index.jobs) + 1, batch=None, rebuild=request, awaits="full")
         jobs.save_jobs(index, write, [job])
         record(index, write, actor, "rebuild", f"Job {job.id}")
@@ -165,7 +176,13 @@ def rebuild(index: Index, request: Rebuild, actor: str) -> Job:
     return index.atomically(step)
 
 
-def _refuse_second_rebuild(index: Index) -> None:
+def _check_can_rebuild(index: Index) -> None:
+    if any(batch.pruned and batch.state != "aside" for batch in index.batches.all()):
+        raise Conflict(
+            "pruned",
+            "EVERCLASS_RETAIN=exemplars has deleted images, so a rebuild would lose what they "
+            "taught: upload all images to a new namespace instead.",
+        )
     for job in jobs.open_jobs(index):
         if job.rebuild:
             raise Conflict("rebuilding", f"Job {job.id} is rebuilding: wait for it, or cancel it.")

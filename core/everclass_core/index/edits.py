@@ -97,6 +97,12 @@ def relabel_image(index: Index, digest: str, label: str | None, actor: str) -> N
 
 def withdraw_batch(index: Index, batch: int, actor: str) -> None:
     def change(write: Write, catalog: Catalog) -> str:
+        if index.batches[batch].pruned:
+            raise Conflict(
+                "pruned",
+                "EVERCLASS_RETAIN=exemplars has deleted the images that would take this batch's "
+                "place: roll back, or remove its classes.",
+            )
         job = index.batches[batch].job
         catalog.set_states(write, [batch], "aside")
         restart_rebuild(index, write)

@@ -13,7 +13,11 @@ QUICK_SHARE = 0.1
 def save_jobs(index: Index, write: Write, jobs: Iterable[Job]) -> None:
     for job in jobs:
         is_open = job.state in OPEN_STATES
-        index.jobs.put(write, {job.id: job.but(finished_at=None if is_open else now())})
+        queued_at = (job.queued_at or now()) if job.state in ("queued", "running") else None
+        stamped = job.but(queued_at=queued_at, finished_at=None if is_open else now())
+        index.jobs.put(write, {job.id: stamped})
+        if not is_open:
+            write.hincrby(index.totals_key, f"jobs:{job.state}")
         (write.sadd if is_open else write.srem)(index.open_jobs_key, job.id)
         (write.sadd if job.state == "ready" else write.srem)(index.ready_jobs_key, job.id)
 

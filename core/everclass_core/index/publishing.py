@@ -9,7 +9,16 @@ from everclass_core.index.claims import Claim, end_badly, queued_for_phase, succ
 from everclass_core.index.jobs import batches_of, save_jobs, unfinished_jobs
 from everclass_core.index.log import WORKER, record
 from everclass_core.index.store import Index, Write
-from everclass_core.records import UNNUMBERED, Base, Evaluation, Job, JobWarning, Outcome, Version
+from everclass_core.records import (
+    UNNUMBERED,
+    Base,
+    Evaluation,
+    Job,
+    JobWarning,
+    Outcome,
+    Version,
+    now,
+)
 
 
 class Outdated(Exception):
@@ -94,8 +103,12 @@ def publish(index: Index, held: Claim, assumed: Snapshot, candidate: Candidate) 
             save_jobs(index, write, map(succeeded, jobs))
         if verdict == "promoted":
             _make_current(index, write, version)
+            if queued := [job.queued_at for job in jobs if job.queued_at and job.batch]:
+                seconds = (now() - min(queued)).total_seconds()
+                write.hset(index.totals_key, f"seconds-to-live:{lane}", str(seconds))
             if any(job.rebuild for job in jobs):
                 _note_rebuilt(index, write, version, base, outcome)
+        write.hincrby(index.totals_key, "look-alikes", sum(map(len, candidate.warnings.values())))
         detail = f"Version {version.id} ({version.kind}), {len(version.classes)} classes"
         action = {"promoted": "promote", "rejected": "reject", "ready": "hold"}[verdict]
         record(index, write, WORKER, action, detail, version.id if verdict == "promoted" else None)

@@ -40,7 +40,8 @@ def make_live(index: Index, write: Write, catalog: Catalog, version: Version) ->
         index.versions.put(write, {restated.id: restated})
         # A worker scores it within seconds. Until then, only a rename may keep the old figures.
         renamed_only = (restated.rows, restated.covers) == (version.rows, version.covers)
-        evaluation = index.evaluations[version.id] if renamed_only else Evaluation()
+        evaluation = index.evaluations[version.id]
+        evaluation = evaluation if renamed_only else Evaluation(baseline=evaluation.baseline)
         index.evaluations.put(write, {restated.id: evaluation})
     write.set(index.current_key, restated.id)
     return restated

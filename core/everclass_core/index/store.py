@@ -1,7 +1,7 @@
 """The one module that knows Redis's keys, and the one way in which state changes."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -76,6 +76,11 @@ class Table(Generic[Key, Row]):
         """In no particular order."""
         return [self._row_type.model_validate_json(text) for text in self._redis.hvals(self._key)]
 
+    def scan(self) -> Iterator[tuple[str, Row]]:
+        """For a table too large for one call."""
+        for key, text in self._redis.hscan_iter(self._key, count=5000):
+            yield key, self._row_type.model_validate_json(text)
+
     def put(self, write: Write, rows: Mapping[Key, Row]) -> None:
         if rows:
             texts = {str(key): row.model_dump_json() for key, row in rows.items()}
@@ -85,7 +90,7 @@ class Table(Generic[Key, Row]):
 class Index:
     def __init__(self, settings: Settings) -> None:
         self.redis: Any = connect(settings)
-        self._prefix = prefix = f"{settings.namespace}:{FORMAT}:"
+        self.prefix = prefix = f"{settings.namespace}:{FORMAT}:"
         redis = self.redis
         self.classes = Table[int, ImageClass](redis, prefix + "classes", ImageClass, "class")
         self.images = Table[str, StoredImage](redis, prefix + "images", StoredImage, "image")
@@ -105,8 +110,12 @@ class Index:
         self.open_jobs_key = prefix + "open-jobs"
         self.ready_jobs_key = prefix + "ready-jobs"
         self.recipes_key = prefix + "recipes"
+        self.retired_key = prefix + "retired"
+        self.totals_key = prefix + "totals"
+        self.unused_key = prefix + "unused"
+        self.collecting_key = prefix + "collecting"
         self.workers_key = prefix + "workers"
-        self._changes_key = prefix + "changes"
+        self.changes_key = prefix + "changes"
 
     def check(self) -> None:
         try:
@@ -118,10 +127,10 @@ class Index:
         """Run `step` again until no other step came between its reads and its writes."""
 
         def counted(write: Write) -> Result:
-            write.incr(self._changes_key)
+            write.incr(self.changes_key)
             return step(write)
 
-        return self._transact(counted, [self._changes_key], lease)
+        return self._transact(counted, [self.changes_key], lease)
 
     def rehearse(self, step: Callable[[Write], Result]) -> Result:
         """What `step` would return; its writes are thrown away."""
@@ -156,6 +165,12 @@ class Index:
     def revision(self) -> int:
         return int(self.redis.get(self.revision_key) or 0)
 
+    def changes(self) -> int:
+        return int(self.redis.get(self.changes_key) or 0)
+
+    def is_retired(self, version: int) -> bool:
+        return bool(self.redis.sismember(self.retired_key, version))
+
     def paused(self) -> bool:
         return bool(self.redis.exists(self.paused_key))
 
@@ -182,23 +197,26 @@ class Index:
             write.hset(self._exemplars_key(base), mapping=texts)  # type: ignore[arg-type]
 
     def lease_key(self, lane: Lane) -> str:
-        return f"{self._prefix}lease:{lane}"
+        return f"{self.prefix}lease:{lane}"
 
     def progress_key(self, lane: Lane) -> str:
-        return f"{self._prefix}progress:{lane}"
+        return f"{self.prefix}progress:{lane}"
 
     def batch_images_key(self, batch: int, *, held_out: bool) -> str:
-        return f"{self._prefix}batch:{batch}:{'held-out' if held_out else 'training'}"
+        return f"{self.prefix}batch:{batch}:{'held-out' if held_out else 'training'}"
 
     def class_images_key(self, class_id: int) -> str:
-        return f"{self._prefix}class:{class_id}:images"
+        return f"{self.prefix}class:{class_id}:images"
 
     def embeddings_key(self, base: Base) -> str:
         """By the graphs and not the number, which a base gets only after it has been judged."""
-        return f"{self._prefix}embeddings:{base.trunk_onnx[:16]}:{base.top_onnx[:16]}"
+        return f"{self.prefix}embeddings:{base.trunk_onnx[:16]}:{base.top_onnx[:16]}"
+
+    def deleting_key(self, digest: str) -> str:
+        return f"{self.prefix}deleting:{digest}"
 
     def feedback_key(self, version: int) -> str:
-        return f"{self._prefix}version:{version}:feedback"
+        return f"{self.prefix}version:{version}:feedback"
 
     def _exemplars_key(self, base: int) -> str:
-        return f"{self._prefix}base:{base}:exemplars"
+        return f"{self.prefix}base:{base}:exemplars"

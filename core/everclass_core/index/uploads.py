@@ -38,6 +38,7 @@ class Upload:
     name: str
     label: str
     digest: str
+    size: int = 0
 
 
 def add_batch(
@@ -85,7 +86,7 @@ class Sorter:
 
     def __init__(self, index: Index, catalog: Catalog, uploads: Sequence[Upload]) -> None:
         self.stored = index.images.many(upload.digest for upload in uploads)
-        self.accepted: dict[str, tuple[str, ImageClass]] = {}
+        self.accepted: dict[str, tuple[Upload, ImageClass]] = {}
         self.conflicts: list[Skipped] = []
         self.duplicates = 0
         self._catalog = catalog
@@ -108,7 +109,7 @@ class Sorter:
                 self._new_classes.append(ImageClass(id=class_id, label=upload.label))
                 self._by_identity[identity] = self._new_classes[-1]
             self._class_of[upload.digest] = self._by_identity[identity]
-            self.accepted[upload.digest] = (upload.name, self._by_identity[identity])
+            self.accepted[upload.digest] = (upload, self._by_identity[identity])
         elif known == self._by_identity.get(identity):
             self.duplicates += 1
         else:
@@ -118,11 +119,13 @@ class Sorter:
     def add_to(self, write: Write, batch: Batch, roles: Mapping[str, Source]) -> Batch:
         """`roles` holds out images that come for the first time; the others keep their role."""
         images = {}
-        for digest, (name, image_class) in self.accepted.items():
-            first = StoredImage(name=name, held_out=roles.get(digest), class_by_batch={})
+        for digest, (upload, image_class) in self.accepted.items():
+            first = StoredImage(
+                name="", size=upload.size, held_out=roles.get(digest), class_by_batch={}
+            )
             image = self.stored.get(digest, first)
             uses = image.class_by_batch | {batch.id: image_class.id}
-            images[digest] = image.but(name=name, class_by_batch=uses)
+            images[digest] = image.but(name=upload.name, class_by_batch=uses)
         labels = Counter(image_class.label for _, image_class in self.accepted.values())
         grown = batch.but(
             accepted=batch.accepted + len(images),

@@ -7,7 +7,7 @@ export const KEY = "everclass-api-key";
 export function call(method, route, { body, onProgress, blob } = {}) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
-    const fail = (message) => reject(Object.assign(new Error(message), { status: request.status }));
+    const fail = (message) => reject(Object.assign(new Error(message), { status: request.status, code: request.response?.error?.code }));
     request.open(method, `v1/${route}`);
     request.responseType = blob ? "blob" : "json";
     request.setRequestHeader("X-Everclass-Actor", "console");

@@ -18,7 +18,7 @@ export async function drawHistory() {
     score(model.accuracy.old),
     score(model.accuracy.new),
     model.rejected && Object.assign(el("span.pill.bad", "rejected"), { title: model.rejected }),
-    model.live ? el("span.pill.good", "live") : button("Promote", () => promote(model.version)),
+    model.live ? el("span.pill.good", "live") : model.retired ? el("span.pill", "retired") : button("Promote", () => promote(model.version)),
   ]), "No versions yet."));
   show("batches", batches, () => table(["Batch", "Uploaded", "Images", "Classes", "State", ""], batches.map((batch) => [
     [el("strong", batch.id), el("span.muted", ` ${batch.feedback ? "feedback" : batch.split}`)],

@@ -58,6 +58,18 @@ function showBanners(warnings) {
   ]);
 }
 
+function showTryOnly() {
+  location.hash = "";
+  document.body.className = "empty try-only";
+  byId("try-card").hidden = byId("overview-page").hidden = false;
+  showState("Classify key", "");
+  const signOut = button("Use another key", () => {
+    sessionStorage.removeItem(KEY);
+    location.reload();
+  });
+  show("banners", "try-only", () => el(".note.row", el(".grow", "This key can classify, but not teach or manage."), signOut));
+}
+
 async function askForKey() {
   const text = sessionStorage.getItem(KEY) ? "That key was refused." : "This service needs its API key.";
   const input = { type: "password", required: true, ariaLabel: "API key" };
@@ -82,6 +94,10 @@ for (;;) {
   try {
     if (!document.hidden) busy = await draw();
   } catch (error) {
+    if (error.code === "classify_only") {
+      showTryOnly();
+      break;
+    }
     showState("Not connected", "bad");
     showBanners([error.message]);
     if (error.status === 401) await askForKey();

@@ -1,3 +1,4 @@
+import logging
 from tempfile import TemporaryFile
 from typing import IO, Annotated
 
@@ -9,11 +10,14 @@ from everclass_core.broker import wake_worker
 from everclass_core.errors import Unavailable
 from everclass_core.index.edits import withdraw_batch
 from everclass_core.index.uploads import add_batch
+from everclass_core.logs import log_context
 from everclass_core.records import Batch, Split
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, file_body, follow_up
 from everclass_serving.uploads.body import limited_stream, parts_of
 from everclass_serving.uploads.intake import Intake
+
+log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/batches", tags=["batches"])
 
@@ -49,6 +53,8 @@ async def upload_batch(
             f"The upload cannot be written ({error.strerror}): free space under "
             "EVERCLASS_WORK_DIR, then send it again.",
         ) from error
+    with log_context(job_ids=[batch.job]):
+        log.info("Batch %d: accepted %d images", batch.id, batch.accepted)
     afterwards.add_task(wake_worker, context.celery)
     return batch
 

@@ -37,7 +37,7 @@ async def give_feedback(
         batch: int | None = None
         why_not: str | None = "learn=false"
         if learn:
-            upload = Upload(name, label, context.blobs.put(data))
+            upload = Upload(name, label, context.blobs.put(data), len(data))
             batch, why_not = feedback.gather(index, upload, context.settings.feedback_group)
         correct = prediction.class_id == true.id
         feedback.count_answer(index, version, true.id, right=correct)

@@ -1,17 +1,13 @@
-from contextlib import suppress
-
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from redis import RedisError
 
 from everclass_core.api import Status
-from everclass_core.index.feedback import feedback_accuracy
 from everclass_core.index.jobs import open_jobs
-from everclass_core.index.store import Index
 from everclass_core.index.workers import living_workers
 from everclass_serving.context import Ctx
+from everclass_serving.metrics.process import process_registry
+from everclass_serving.metrics.state import StateMetrics
 
 router = APIRouter(tags=["health"])
 status_router = APIRouter(tags=["health"])
@@ -46,40 +42,6 @@ async def is_ready() -> str:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(context: Ctx) -> PlainTextResponse:
-    """The live version and its accuracy, for Prometheus."""
-    return PlainTextResponse(
-        generate_latest(_LiveVersion(context.index)), media_type=CONTENT_TYPE_LATEST
-    )
-
-
-class _LiveVersion:
-    """Reads the index at each scrape, so that every process gives the same figures."""
-
-    def __init__(self, index: Index) -> None:
-        self._index = index
-
-    def collect(self) -> list[GaugeMetricFamily]:
-        version = GaugeMetricFamily("everclass_model_version", "The live version.")
-        accuracy = GaugeMetricFamily(
-            "everclass_accuracy", "Held-out accuracy of the live version.", labels=["classes"]
-        )
-        images = GaugeMetricFamily(
-            "everclass_accuracy_images",
-            "Images that each accuracy rests on. An upload source makes it optimistic.",
-            labels=["classes", "source"],
-        )
-        live = GaugeMetricFamily(
-            "everclass_feedback_accuracy", "The live version's, on feedback.", labels=["classes"]
-        )
-        with suppress(RedisError):
-            if (current := self._index.current()) is not None:
-                version.add_metric([], current)
-                for classes, score in self._index.evaluations[current].accuracy:
-                    if score is not None:
-                        accuracy.add_metric([classes], score.value)
-                        images.add_metric([classes, score.source], score.n)
-                for classes, score in feedback_accuracy(self._index, current):
-                    if score is not None:
-                        live.add_metric([classes], score.value)
-                        images.add_metric([classes, score.source], score.n)
-        return [version, accuracy, live, images]
+    """The classifier's state, and the traffic of all of this replica's processes."""
+    text = generate_latest(StateMetrics(context.index)) + generate_latest(process_registry())
+    return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

@@ -62,7 +62,7 @@ def relabel_image(context: Ctx, actor: Actor, id: str, body: NewLabel) -> ImageI
 
 @router.delete("/{id}")
 def delete_image(context: Ctx, actor: Actor, id: str) -> ImageInfo:
-    """Stop using an image. Its bytes stay in the blob store."""
+    """Stop using an image. Its bytes are deleted after about a day."""
     deleted = get_image(context, id)
     edits.relabel_image(context.index, id, None, actor)
     follow_up(context)

@@ -35,7 +35,7 @@ def roll_back(context: Ctx, actor: Actor, dry_run: bool = False) -> RolledBack:
     """Return to the last version that was live without the latest batch, which is set aside."""
     index = context.index
     before = index.live_version()
-    target = control.rollback_target(index, before)
+    target = control.check_kept(index, control.rollback_target(index, before))
     assert before is not None
     if not dry_run:
         context.switcher.check_loads(target)
@@ -60,7 +60,7 @@ def get_model(context: Ctx, version: Number) -> ModelInfo:
 @router.get("/{version}/breakdown")
 def get_breakdown(context: Ctx, version: Number) -> Breakdown:
     """Accuracy by class, and the pairs of classes that it confuses most."""
-    blob = context.index.evaluations[context.index.versions[version].id].breakdown
+    blob = context.index.evaluations[_kept(context.index, version).id].breakdown
     return Breakdown.model_validate_json(context.blobs.get(blob)) if blob else Breakdown()
 
 
@@ -69,7 +69,7 @@ def export_model(context: Ctx, version: Number) -> Response:
     """One ONNX file, from pixels to labels, that runs without Everclass."""
     from everclass_serving.standalone import standalone_onnx  # few processes ever need `onnx`
 
-    model = standalone_onnx(context.index.versions[version], context.blobs)
+    model = standalone_onnx(_kept(context.index, version), context.blobs)
     disposition = f'attachment; filename="everclass-{version}.onnx"'
     return Response(model, media_type=_BYTES, headers={"Content-Disposition": disposition})
 
@@ -78,11 +78,15 @@ def export_model(context: Ctx, version: Number) -> Response:
 def promote_model(context: Ctx, actor: Actor, version: Number) -> ModelInfo:
     """Make a version live, without the gate. Learned batches that it lacks are set aside."""
     index = context.index
-    before, target = index.live_version(), index.versions[version]
+    before, target = index.live_version(), _kept(index, version)
     context.switcher.check_loads(target)
     after = control.promote_by_hand(index, target, before, actor)
     follow_up(context)
     return _describe(index, after)
+
+
+def _kept(index: Index, version: int) -> Version:
+    return control.check_kept(index, index.versions[version])
 
 
 def _describe(index: Index, version: Version) -> ModelInfo:
@@ -96,6 +100,7 @@ def _describe(index: Index, version: Version) -> ModelInfo:
         accuracy=index.evaluations[version.id].accuracy,
         feedback=feedback_accuracy(index, version.id),
         calibration=version.calibration,
+        retired=index.is_retired(version.id),
         rejected=version.rejected,
         created_at=version.created_at,
     )

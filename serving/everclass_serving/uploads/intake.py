@@ -68,7 +68,7 @@ class Intake:
             return
         if self._label is None:
             self._check_one_parent(label, path.parent)
-        self.uploads.append(Upload(str(path), label, self._blobs.put(data)))
+        self.uploads.append(Upload(str(path), label, self._blobs.put(data), len(data)))
 
     def _read_image(self, entry: Entry) -> bytes:
         if entry.size > (limit := self._settings.max_image_bytes):

@@ -59,6 +59,7 @@ def train(
             )
         if checkpoint:
             checkpoint.save(epoch + 1, network, optimizer)
+        report("training", (epoch + 1) * batches, epochs * batches, total.item() / batches)
     network.zero_grad()
     network.eval()
 

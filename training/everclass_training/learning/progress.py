@@ -5,10 +5,10 @@ from typing import Protocol
 
 
 class Report(Protocol):
-    def __call__(self, stage: str, done: int, total: int) -> None: ...
+    def __call__(self, stage: str, done: int, total: int, loss: float | None = None) -> None: ...
 
 
-def silent(stage: str, done: int, total: int) -> None:
+def silent(stage: str, done: int, total: int, loss: float | None = None) -> None:
     """For callers who do not watch."""
 
 

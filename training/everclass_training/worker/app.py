@@ -1,19 +1,21 @@
 """The Celery worker."""
 
 import logging
-import os
-import socket
 import threading
 from typing import Any
 
 from celery import signals
 from redis import RedisError
 
+from everclass_core.blobs import Blobs
 from everclass_core.broker import WAKE, make_celery, wake_worker
+from everclass_core.collector import collect
+from everclass_core.errors import EverclassError
 from everclass_core.index.claims import needs_worker
 from everclass_core.index.feedback import close_overdue
 from everclass_core.index.store import Index
-from everclass_core.index.workers import announce
+from everclass_core.index.workers import announce, own_name
+from everclass_core.logs import configure_logs
 from everclass_core.records import Lane
 from everclass_core.settings import Settings
 from everclass_core.telemetry import disable_telemetry
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> None:
     disable_telemetry()
+    configure_logs(settings)
     index, stopping = Index(settings), threading.Event()
     index.check()
     quick, phases = QuickLane(settings, index), PhaseLane(settings, index)
@@ -34,7 +37,7 @@ def run_worker(settings: Settings) -> None:
         "quick": Runner(settings, index, "quick", quick.work, stopping),
         "full": Runner(settings, index, "full", phases.work, stopping),
     }
-    name = settings.worker_name or f"{socket.gethostname()}-{os.getpid()}"
+    name = own_name(settings)
     app = make_celery(settings)
 
     def wake_if_needed() -> None:
@@ -58,6 +61,7 @@ def run_worker(settings: Settings) -> None:
 
     def on_ready(**_: Any) -> None:
         threading.Thread(target=sweep, daemon=True).start()
+        threading.Thread(target=_collect, args=(settings, index, stopping), daemon=True).start()
 
     app.task(name=WAKE)(wake)
     signals.worker_ready.connect(on_ready, weak=False)
@@ -73,3 +77,15 @@ def run_worker(settings: Settings) -> None:
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+
+
+def _collect(settings: Settings, index: Index, stopping: threading.Event) -> None:
+    """Hourly, by whichever worker asks first."""
+    blobs, interval = Blobs.of(settings), min(3600, settings.collect_after_seconds)
+    while not stopping.wait(min(60, interval)):
+        try:
+            ours = index.redis.set(index.collecting_key, 1, nx=True, px=round(1000 * interval))
+            if ours and (deleted := collect(settings, index, blobs)):
+                log.info("Deleted %d unused blobs", deleted)
+        except (RedisError, EverclassError) as error:
+            log.warning("Cannot collect unused blobs: %s", error)

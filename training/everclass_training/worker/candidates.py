@@ -7,7 +7,7 @@ import numpy as np
 from everclass_core.head import Floats, Indices, LinearHead, VersionHead, unit
 from everclass_core.index.catalog import HeldOut, held_out_images
 from everclass_core.index.publishing import Candidate, Snapshot
-from everclass_core.index.restating import too_few_classes
+from everclass_core.index.restating import restate, too_few_classes
 from everclass_core.index.store import Index
 from everclass_core.records import (
     Base,
@@ -21,11 +21,13 @@ from everclass_training.learning import calibration
 from everclass_training.learning.discriminant import Discriminant
 from everclass_training.learning.recipes import HeadSpec
 from everclass_training.worker.embeddings import Embedder
-from everclass_training.worker.evaluation import Predictions, accuracies, breakdown
+from everclass_training.worker.evaluation import Predictions, accuracies, breakdown, by_step
 from everclass_training.worker.keeper import LeaseKeeper
 from everclass_training.worker.samples import samples_of
 
 Exemplars = dict[int, list[str]]
+
+_WORST_CLASSES = 10
 
 
 class Candidates:
@@ -72,10 +74,14 @@ class Candidates:
     def evaluate(self, base: Base, version: Version) -> Evaluation:
         images = self.held_out(version)
         predictions = self.predict(base, version, images)
-        details = breakdown(version, images, predictions).model_dump_json()
+        details, baseline = breakdown(version, images, predictions), self._baseline(version)
         return Evaluation(
             accuracy=accuracies(version, images, predictions),
-            breakdown=self._blobs.put(details.encode()),
+            by_step=by_step(version, images, predictions),
+            worst=details.classes[:_WORST_CLASSES],
+            baseline=baseline.id if baseline else None,
+            forgetting=self._forgetting(baseline, images, predictions) if baseline else None,
+            breakdown=self._blobs.put(details.model_dump_json().encode()),
             revision=self.now.revision,
         )
 
@@ -95,6 +101,29 @@ class Candidates:
     def points(self, base: Base, digests: Collection[str], stage: str = "embedding") -> Floats:
         report, on_save = self._keeper.report, self._keeper.note_checkpoint
         return unit(self._embedder.embed(base, list(digests), stage, report, on_save))
+
+    def _baseline(self, version: Version) -> Version | None:
+        """The last live version that knew only the first step, if `version` knows more."""
+        live = self.now.live
+        if live is None or len(version.new_class_ids) == len(version.classes):
+            return None
+        if len(live.new_class_ids) == len(live.classes):
+            return live
+        number = self._index.evaluations[live.id].baseline
+        return (
+            self._index.versions[number] if number and not self._index.is_retired(number) else None
+        )
+
+    def _forgetting(
+        self, baseline: Version, images: Mapping[str, HeldOut], predictions: Predictions
+    ) -> float | None:
+        """Both on today's images, so that later test uploads do not pass for forgetting."""
+        first = restate(baseline, self.now.catalog)
+        known = {each.id for each in first.classes}
+        own = {digest: image for digest, image in images.items() if image.class_id in known}
+        before = self.predict(self._index.bases[first.base], first, own)
+        lost = [(before[k] == i.class_id) - (predictions[k] == i.class_id) for k, i in own.items()]
+        return sum(lost) / len(lost) if lost else None
 
     def _classes(self, class_ids: Iterable[int]) -> list[VersionClass]:
         live, known = self.now.live, self.now.catalog.classes

@@ -1,11 +1,12 @@
 """The process that holds torch: it reads one request, writes events, and exits."""
 
+import logging
 import os
 import sys
-import traceback
 
 from everclass_core.errors import EverclassError
 from everclass_core.lifetime import when_orphaned
+from everclass_core.logs import configure_logs, log_context
 from everclass_core.settings import load_settings
 from everclass_training.worker.messages import Event, Failure, Request
 from everclass_training.worker.stages import overall_progress
@@ -21,16 +22,17 @@ def main() -> None:
     def send(event: Event) -> None:
         print(event.model_dump_json(), file=events)
 
-    def report(stage: str, done: int, total: int) -> None:
-        send(Event(progress=overall_progress("full", stage, done, total)))
+    def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
+        send(Event(progress=overall_progress("full", stage, done, total).but(loss=loss)))
 
+    settings = load_settings()
+    configure_logs(settings)
     request = Request.model_validate_json(sys.stdin.buffer.read())
     try:
         # Imported here so that the orphan watch already runs while torch loads.
         from everclass_training.worker.phase import run_phase
         from everclass_training.worker.start import run_start
 
-        settings = load_settings()
         if request.start:
             send(Event(start=run_start(request.start, settings)))
         elif request.phase:
@@ -40,7 +42,8 @@ def main() -> None:
             )
     except Exception as error:
         if not isinstance(error, EverclassError):
-            traceback.print_exc()
+            with log_context(job_ids=request.job_ids):
+                logging.getLogger(__package__).exception("The training process failed")
         send(Event(failure=Failure.of(error)))
 
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _IMAGES_AT_A_TIME = 4
 _IMAGES_IN_A_SHARD = 512
-_BASES_IN_MEMORY = 2  # the live one and a candidate
+_BASES_IN_MEMORY = 3  # the live one, a candidate, and the one that forgetting is measured from
 
 
 def pack_shard(digests: Sequence[str], embeddings: Floats) -> bytes:
@@ -40,7 +40,7 @@ class _Known:
 
 class Embedder:
     def __init__(self, settings: Settings, index: Index) -> None:
-        self.blobs = Blobs(settings)
+        self.blobs = Blobs.of(settings)
         self.loader = ModelLoader(self.blobs, settings.device)
         self._settings = settings
         self._index = index

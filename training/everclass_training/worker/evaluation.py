@@ -18,6 +18,7 @@ Predictions = dict[str, int]
 
 _MAX_CONFUSIONS = 50
 _IMAGES_FOR_A_CONFUSION = 6
+_LATEST_STEPS = 10
 
 
 def accuracies(
@@ -30,6 +31,20 @@ def accuracies(
     return Accuracies(
         **{name: _accuracy(each, predictions) for name, each in groups.items() if each}
     )
+
+
+def by_step(
+    version: Version, images: Mapping[str, HeldOut], predictions: Predictions
+) -> dict[str, Accuracy]:
+    steps = sorted({each.step for each in version.classes})
+    shown = {steps[0], *steps[-_LATEST_STEPS:]}
+    names = {
+        each.id: str(each.step) if each.step in shown else "between" for each in version.classes
+    }
+    groups: dict[str, dict[str, HeldOut]] = defaultdict(dict)
+    for digest, image in images.items():
+        groups[names[image.class_id]][digest] = image
+    return {name: _accuracy(own, predictions) for name, own in groups.items()}
 
 
 def breakdown(

@@ -49,12 +49,15 @@ class LeaseKeeper:
         if self._stopping.is_set():
             raise Stopping
         if event.progress and event.progress.fraction >= self._progress.fraction:
-            self._progress = event.progress.but(seconds_left=self._seconds_left(event.progress))
+            self._progress = event.progress.but(
+                seconds_left=self._seconds_left(event.progress),
+                loss=self._progress.loss if event.progress.loss is None else event.progress.loss,
+            )
         if event.checkpointed:
             with suppress(RedisError):
                 claims.note_checkpoint(self._index, self._held)
 
-    def report(self, stage: str, done: int, total: int) -> None:
+    def report(self, stage: str, done: int, total: int, loss: float | None = None) -> None:
         self.watch(Event(progress=overall_progress(self._held.lease.lane, stage, done, total)))
 
     def note_checkpoint(self) -> None:

@@ -34,6 +34,7 @@ class StartResult(Record):
 
 
 class Request(Record):
+    job_ids: tuple[int, ...] = ()
     start: StartRequest | None = None
     phase: PhaseRequest | None = None
 

@@ -25,7 +25,7 @@ _IMAGES_TO_COMPARE = 5
 def run_phase(
     request: PhaseRequest, settings: Settings, report: Report, on_checkpoint: Callable[[], None]
 ) -> PhaseResult:
-    parent, blobs, device = request.parent, Blobs(settings), choose_device(settings.device)
+    parent, blobs, device = request.parent, Blobs.of(settings), choose_device(settings.device)
     recipe = Recipe.model_validate(request.recipe | {"backbone": parent.recipe["backbone"]})
     learner = Learner.start(recipe, device, load_weights=False)
     backbone = learner.backbone

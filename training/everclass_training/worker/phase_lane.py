@@ -64,11 +64,16 @@ class PhaseLane:
         elif base := self._held_back(held, request):
             publisher.publish(base, index.exemplars(base))
         else:
-            result = self._run(Request(phase=request), keeper.watch).phase
+            result = self._run(
+                Request(job_ids=tuple(job.id for job in held.jobs), phase=request), keeper.watch
+            ).phase
             assert result is not None
             log.info("Batches %s: trained on %s", batches, result.device)
             self._embedder.adopt(result.base, result.embeddings)
-            publisher.publish(result.base, result.exemplars)
+            kept = index.images.many(key for keys in result.exemplars.values() for key in keys)
+            size = sum(image.size for image in kept.values())
+            base = result.base.but(exemplar_count=len(kept), exemplar_bytes=size)
+            publisher.publish(base, result.exemplars)
         shutil.rmtree(checkpoint_folder(self._settings), ignore_errors=True)
 
     def _request(self, now: Snapshot, parent: Base, batches: list[int]) -> PhaseRequest | None:

@@ -10,6 +10,7 @@ from everclass_core.arrays import trim
 from everclass_core.errors import EverclassError
 from everclass_core.index import claims
 from everclass_core.index.store import Index, LeaseLost
+from everclass_core.logs import log_context
 from everclass_core.records import Lane
 from everclass_core.settings import GIB, Settings
 from everclass_training.worker.keeper import LeaseKeeper, Stopping
@@ -43,10 +44,11 @@ class Runner:
             while not self._stopping.is_set() and (
                 held := claims.claim(self._index, self._lane, self._settings.lease_seconds)
             ):
-                try:
-                    self._attempt(held)
-                except LeaseLost:
-                    log.warning("%s: the lease is gone; nothing published", _describe(held))
+                with log_context(job_ids=[job.id for job in held.jobs], lane=self._lane):
+                    try:
+                        self._attempt(held)
+                    except LeaseLost:
+                        log.warning("The lease is gone; nothing is published")
                 after_each()
                 if held.jobs:
                     trim(cache_root(self._settings), round(self._settings.cache_gb * GIB))
@@ -57,7 +59,7 @@ class Runner:
 
     def _attempt(self, held: claims.Claim) -> None:
         index = self._index
-        log.info("%s: started", _describe(held))
+        log.info("Started" if held.jobs else "Catching up with the catalog")
         try:
             with LeaseKeeper(index, held, self._settings.lease_seconds, self._stopping) as keeper:
                 self._work(held, keeper)
@@ -68,13 +70,8 @@ class Runner:
         except Exception as error:
             failure = Failure.of(error)
             unforeseen = not isinstance(error, EverclassError)
-            log.error("%s: %s", _describe(held), failure.message, exc_info=unforeseen)
+            log.error("%s", failure.message, exc_info=unforeseen)
             # With no job to count the attempts, the lease is left to expire: that spaces them.
             if held.jobs:
                 end = claims.release if failure.may_pass else claims.fail
                 end(index, held, failure.message)
-
-
-def _describe(held: claims.Claim) -> str:
-    jobs = [job.id for job in held.jobs]
-    return f"Jobs {jobs} ({held.lease.lane})" if jobs else "Catching up with the catalog"

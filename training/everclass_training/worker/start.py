@@ -49,7 +49,7 @@ def run_start(request: StartRequest, settings: Settings) -> StartResult:
 
 
 def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
-    learner, blobs = Learner.start(recipe, device), Blobs(settings)
+    learner, blobs = Learner.start(recipe, device), Blobs.of(settings)
     backbone, size = learner.backbone, recipe.backbone.image_size
     trunk, top = export_trunk(backbone), export_top(backbone)
     blocks = np.random.default_rng(0).integers(0, 256, (3, 4, 4, 3), np.uint8)

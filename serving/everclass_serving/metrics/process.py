@@ -1,0 +1,52 @@
+"""What service processes count. BentoML gives them a folder through which they add it up."""
+
+import os
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+
+_OWN = CollectorRegistry()
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
+
+_requests = Counter("everclass_requests", "Answers.", ["route", "status"], registry=_OWN)
+_seconds = Histogram(
+    "everclass_request_seconds", "Time to answer.", ["route"], buckets=_BUCKETS, registry=_OWN
+)
+_predictions = Counter("everclass_predictions", "Images classified.", ["unknown"], registry=_OWN)
+_swaps = Counter("everclass_swaps", "Versions that a process began to serve.", registry=_OWN)
+_serving = Gauge(
+    "everclass_serving_version",
+    "The version that a process serves.",
+    ["provider"],
+    multiprocess_mode="liveall",
+    registry=_OWN,
+)
+
+
+def note_request(route: str, status: int, seconds: float) -> None:
+    _requests.labels(route, status).inc()
+    _seconds.labels(route).observe(seconds)
+
+
+def note_predictions(count: int, unknown: int) -> None:
+    _predictions.labels("true").inc(unknown)
+    _predictions.labels("false").inc(count - unknown)
+
+
+def note_serving(version: int, provider: str) -> None:
+    _serving.labels(provider).set(version)
+    _swaps.inc()
+
+
+def process_registry() -> CollectorRegistry:
+    if (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")) is None:
+        return _OWN
+    # A killed process cannot withdraw its gauge, and would seem to serve an old version for ever.
+    for file in Path(folder).glob("gauge_liveall_*.db"):
+        try:
+            os.kill(int(file.stem.rpartition("_")[2]), 0)
+        except ProcessLookupError:
+            file.unlink(missing_ok=True)
+    registry = CollectorRegistry()
+    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return registry

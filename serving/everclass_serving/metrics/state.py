@@ -1,0 +1,123 @@
+"""The classifier's state, read from the index at each scrape: all replicas say the same."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from redis import RedisError
+
+from everclass_core.index.feedback import feedback_accuracy
+from everclass_core.index.jobs import unfinished_jobs, with_progress
+from everclass_core.index.store import Index
+from everclass_core.index.workers import living_workers
+from everclass_core.records import Lane, Progress, Version, now
+
+_LANES: tuple[Lane, ...] = ("quick", "full")
+
+
+class StateMetrics:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+
+    def collect(self) -> Iterable[Metric]:
+        up = "index_up", "Whether Redis answers."
+        try:
+            live = self._index.live_version()
+            return [_gauge(*up, 1), *self._work(), *(self._model(live) if live else ())]
+        except RedisError:
+            return [_gauge(*up, 0)]
+
+    def _model(self, live: Version) -> Iterator[Metric]:
+        index = self._index
+        scores, base = index.evaluations[live.id], index.bases[live.base]
+        held_out = [(name, each) for name, each in scores.accuracy if each]
+        fed_back = [(name, each) for name, each in feedback_accuracy(index, live.id) if each]
+        labels = {each.id: each.label for each in live.classes}
+        yield _gauge("model_version", "The live version.", live.id)
+        yield _gauge("model_classes", "The classes that it knows.", len(live.classes))
+        yield _gauges(
+            "accuracy",
+            "On held-out images.",
+            ["classes"],
+            {(name,): each.value for name, each in held_out},
+        )
+        yield _gauges(
+            "feedback_accuracy",
+            "On feedback.",
+            ["classes"],
+            {(name,): each.value for name, each in fed_back},
+        )
+        yield _gauges(
+            "accuracy_images",
+            "Images that each accuracy rests on. An upload source makes it optimistic.",
+            ["classes", "source"],
+            {(name, each.source): each.n for name, each in held_out + fed_back},
+        )
+        yield _gauges(
+            "step_accuracy",
+            "By the step in which a class arrived.",
+            ["step", "source"],
+            {(step, each.source): each.value for step, each in scores.by_step.items()},
+        )
+        yield _gauges(
+            "worst_class_accuracy",
+            "Of the ten worst classes.",
+            ["label", "source"],
+            {(labels[c.class_id], c.accuracy.source): c.accuracy.value for c in scores.worst},
+        )
+        yield _gauge("forgetting", "Accuracy lost on the first step's classes.", scores.forgetting)
+        yield _gauge("exemplars", "Images that the next phase replays.", base.exemplar_count)
+        yield _gauge("exemplar_bytes", "Their size.", base.exemplar_bytes)
+
+    def _work(self) -> Iterator[Metric]:
+        index = self._index
+        jobs = [with_progress(index, job) for job in unfinished_jobs(index)]
+        totals = {key: float(value) for key, value in index.redis.hgetall(index.totals_key).items()}
+        states = [job.state for job in jobs]
+        running = {job.awaits: job.progress for job in jobs if job.state == "running"}
+        ages = [(now() - job.queued_at).total_seconds() for job in jobs if job.queued_at]
+        phase = index.redis.get(index.progress_key("full"))
+        yield _gauge("workers", "Workers that are alive.", len(living_workers(index)))
+        yield _gauge("paused", "Whether promotion is paused.", index.paused())
+        yield _gauges(
+            "jobs",
+            "Jobs that have not ended.",
+            ["state"],
+            {(each,): states.count(each) for each in ("waiting", "queued", "running", "ready")},
+        )
+        yield _gauge(
+            "oldest_job_seconds", "Age of the oldest queued or running job.", max(ages, default=0)
+        )
+        yield _gauges(
+            "job_progress",
+            "Of the running job, else 0.",
+            ["lane"],
+            {(lane,): running.get(lane, 0) for lane in _LANES},
+        )
+        loss = Progress.model_validate_json(phase).loss if phase else None
+        yield _gauge("training_loss", "In the latest phase's last epoch.", loss)
+        yield _gauges(
+            "time_to_live_seconds",
+            "From upload to promotion, for the latest version of each kind.",
+            ["kind"],
+            {(k,): totals[key] for k in _LANES if (key := f"seconds-to-live:{k}") in totals},
+        )
+        ended = CounterMetricFamily("everclass_jobs_ended", "Jobs by their end.", labels=["state"])
+        for state in ("succeeded", "rejected", "failed", "cancelled"):
+            ended.add_metric([state], totals.get(f"jobs:{state}", 0))
+        yield ended
+        yield CounterMetricFamily(
+            "everclass_look_alikes", "New classes like a known one.", totals.get("look-alikes", 0)
+        )
+
+
+def _gauge(name: str, meaning: str, value: float | None) -> Metric:
+    return _gauges(name, meaning, [], {} if value is None else {(): value})
+
+
+def _gauges(
+    name: str, meaning: str, labels: list[str], values: Mapping[tuple[str, ...], float]
+) -> Metric:
+    family = GaugeMetricFamily(f"everclass_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
