@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-browser test-gpu lint install
+.PHONY: run test test-browser test-deployment test-gpu lint install
 
 run: install
 	@$(BIN)/everclass up $(ARGS)
@@ -13,6 +13,11 @@ test: lint
 
 test-browser: install
 	$(BIN)/pytest -m browser
+
+test-deployment: export PATH := $(PATH):$(CURDIR)/.tools/bin
+test-deployment: install
+	@scripts/ensure-deployment-tools
+	$(BIN)/pytest -m deployment
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

@@ -1,0 +1,121 @@
+# docs/deploying.md explains this file. Every port is on loopback, and no secret has a default.
+name: everclass
+
+x-everclass: &everclass
+  EVERCLASS_REDIS_URL: redis://redis:6379/0
+  EVERCLASS_BLOB_URL: s3://everclass
+  AWS_ENDPOINT: http://s3:8333
+  AWS_ALLOW_HTTP: "true"
+  AWS_REGION: us-east-1
+  AWS_ACCESS_KEY_ID: everclass
+  AWS_SECRET_ACCESS_KEY: &s3-secret ${S3_SECRET:?copy .env.example to .env and fill it in}
+
+x-role: &role
+  user: "10001"
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    redis: {condition: service_healthy}
+    s3: {condition: service_healthy}
+
+x-checks: &checks {interval: 5s, timeout: 5s, retries: 12}
+
+services:
+  redis:
+    image: redis:7.4.2-alpine
+    user: redis
+    restart: unless-stopped
+    command: [redis-server, --dir, /data, --port, "6379", --appendonly, "yes",
+              --appendfsync, always, --maxmemory-policy, noeviction]
+    volumes: [redis:/data]
+    healthcheck:
+      <<: *checks
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    user: "1000"
+    restart: unless-stopped
+    entrypoint: [weed]
+    command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -volume.max=0,
+              -master.volumeSizeLimitMB=1024, -s3, -s3.ip.bind=0.0.0.0, -s3.port=8333,
+              -s3.port.iceberg=0]
+    environment:
+      AWS_ACCESS_KEY_ID: everclass
+      AWS_SECRET_ACCESS_KEY: *s3-secret
+    volumes: [s3:/data]
+    healthcheck:
+      <<: *checks
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+
+  service:
+    <<: *role
+    build: {context: ., dockerfile: docker/serving.Dockerfile}
+    command: [everclass, serve, --host, 0.0.0.0, --port, "3000"]
+    environment:
+      <<: *everclass
+      EVERCLASS_API_KEY: ${EVERCLASS_API_KEY:?copy .env.example to .env and fill it in}
+      EVERCLASS_CLASSIFY_KEY: ${EVERCLASS_CLASSIFY_KEY:-}
+      EVERCLASS_SHUTDOWN_SECONDS: "25"
+    ports: ["127.0.0.1:${SERVICE_PORTS:-3000}:3000"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:3000/readyz')"]
+
+  worker:
+    <<: *role
+    build: {context: ., dockerfile: docker/worker.Dockerfile}
+    command: [everclass, worker]
+    environment:
+      <<: *everclass
+      EVERCLASS_RECIPE: ${EVERCLASS_RECIPE:-}
+    volumes: [work:/work]
+    healthcheck:
+      <<: *checks
+      test: [CMD, everclass, worker, --check]
+      interval: 30s
+      timeout: 20s
+      start_period: 10m  # the first start downloads and exports the backbone
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    user: nobody
+    restart: unless-stopped
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus,
+              --storage.tsdb.retention.time=90d]
+    volumes: ["./monitoring/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    ports: ["127.0.0.1:9090:9090"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+
+  grafana:
+    image: grafana/grafana:12.1.1
+    user: "472"
+    restart: unless-stopped
+    depends_on:
+      prometheus: {condition: service_healthy}
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?copy .env.example to .env and fill it in}
+      GF_AUTH_ANONYMOUS_ENABLED: "true"  # to look, not to change
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/learning.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+    volumes:
+      - ./monitoring/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./monitoring/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    ports: ["127.0.0.1:3100:3000"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+
+volumes:
+  redis:
+  s3:
+  work:
+  prometheus:
+  grafana:

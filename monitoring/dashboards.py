@@ -1,0 +1,219 @@
+"""Defines the Grafana dashboards. Run it to write their JSON: python monitoring/dashboards.py"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).with_name("grafana") / "dashboards"
+SOURCE = {"type": "prometheus", "uid": "everclass-prometheus"}
+COLUMNS = 24
+
+OPTIMISTIC = "An upload source is optimistic: those photos nearly repeat the ones learned."
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    kind: str
+    queries: dict[str, str]  # by legend
+    unit: str = "short"
+    width: int = 8
+    description: str = ""
+
+
+def state(metric: str, by: str = "") -> str:
+    """Every replica reports the same state, so any one's will do."""
+    return f'max by ({by}) (everclass_{metric}{{job="$job"}})'
+
+
+def rate(metric: str, by: str = "", where: str = "") -> str:
+    return f'sum by ({by}) (rate(everclass_{metric}{{job="$job"{where}}}[$__rate_interval]))'
+
+
+def latency(quantile: float) -> str:
+    return f"histogram_quantile({quantile}, {rate('request_seconds_bucket', 'le, route')})"
+
+
+WITH_SOURCE = (
+    'max by (classes, source) (everclass_accuracy{job="$job", classes!="all"} * on (instance, '
+    'classes) group_left (source) everclass_accuracy_images{job="$job", source!="feedback"} ^ 0)'
+)
+
+LEARNING = [
+    Panel(
+        "Old classes against new",
+        "timeseries",
+        {"{{classes}} ({{source}})": WITH_SOURCE},
+        "percentunit",
+        18,
+        OPTIMISTIC,
+    ),
+    Panel(
+        "Images behind each figure",
+        "bargauge",
+        {"{{classes}} ({{source}})": state("accuracy_images", "classes, source")},
+        width=6,
+        description=OPTIMISTIC,
+    ),
+    Panel("Live version", "stat", {"version": state("model_version")}, "none", 4),
+    Panel("Classes", "stat", {"classes": state("model_classes")}, "none", 4),
+    Panel(
+        "Forgetting",
+        "stat",
+        {"lost": state("forgetting")},
+        "percentunit",
+        4,
+        "What the first step's classes have lost, on today's held-out images.",
+    ),
+    Panel("Exemplars", "stat", {"images": state("exemplars")}, width=4),
+    Panel("Exemplar storage", "stat", {"size": state("exemplar_bytes")}, "bytes", 4),
+    Panel("Workers", "stat", {"alive": state("workers")}, width=4),
+    Panel(
+        "Accuracy in production",
+        "timeseries",
+        {"{{classes}} (feedback)": state("feedback_accuracy", "classes")},
+        "percentunit",
+    ),
+    Panel(
+        "Accuracy by the step of arrival",
+        "timeseries",
+        {"step {{step}} ({{source}})": state("step_accuracy", "step, source")},
+        "percentunit",
+        description=OPTIMISTIC,
+    ),
+    Panel(
+        "Worst classes",
+        "bargauge",
+        {"{{label}} ({{source}})": f"sort({state('worst_class_accuracy', 'label, source')})"},
+        "percentunit",
+        description=OPTIMISTIC,
+    ),
+    Panel("Queue", "timeseries", {"{{state}}": state("jobs", "state")}),
+    Panel("Age of the oldest job", "timeseries", {"age": state("oldest_job_seconds")}, "s"),
+    Panel(
+        "From upload to live",
+        "timeseries",
+        {"{{kind}}": state("time_to_live_seconds", "kind")},
+        "s",
+    ),
+    Panel(
+        "Job progress", "timeseries", {"{{lane}}": state("job_progress", "lane")}, "percentunit", 12
+    ),
+    Panel("Training loss", "timeseries", {"loss": state("training_loss")}, width=12),
+]
+
+SERVING = [
+    Panel("Requests", "timeseries", {"{{route}}": rate("requests_total", "route")}, "reqps", 12),
+    Panel(
+        "Errors",
+        "timeseries",
+        {"{{route}} {{status}}": rate("requests_total", "route, status", ', status=~"[45].."')},
+        "reqps",
+        12,
+    ),
+    Panel("Median latency", "timeseries", {"{{route}}": latency(0.5)}, "s", 12),
+    Panel("99th percentile latency", "timeseries", {"{{route}}": latency(0.99)}, "s", 12),
+    Panel(
+        "Unknown images",
+        "timeseries",
+        {
+            "share": rate("predictions_total", where=', unknown="true"')
+            + " / "
+            + rate("predictions_total")
+        },
+        "percentunit",
+    ),
+    Panel(
+        "Version in each process",
+        "timeseries",
+        {"{{instance}} {{pid}} {{provider}}": 'everclass_serving_version{job="$job"}'},
+        "none",
+    ),
+    Panel(
+        "Swaps",
+        "timeseries",
+        {"{{instance}}": 'increase(everclass_swaps_total{job="$job"}[$__rate_interval])'},
+    ),
+]
+
+
+def dashboards() -> dict[str, dict[str, Any]]:
+    return {"learning": _dashboard("learning", LEARNING), "serving": _dashboard("serving", SERVING)}
+
+
+def _dashboard(name: str, panels: list[Panel]) -> dict[str, Any]:
+    placed, x, y = [], 0, 0
+    for number, panel in enumerate(panels, start=1):
+        height = 4 if panel.kind == "stat" else 9
+        placed.append(_panel(number, panel, {"x": x, "y": y, "w": panel.width, "h": height}))
+        x, y = (x + panel.width, y) if x + panel.width < COLUMNS else (0, y + height)
+    version = state("model_version")
+    promotions = {
+        "name": "Promotions",
+        "datasource": SOURCE,
+        "enable": True,
+        "iconColor": "green",
+        "expr": f"{version} != {version.replace('})', '} offset 1m)')}",
+        "step": "1m",
+        "titleFormat": "Another version went live",
+    }
+    classifier = {
+        "name": "job",
+        "label": "Classifier",
+        "type": "query",
+        "datasource": SOURCE,
+        "query": "label_values(everclass_index_up, job)",
+        "refresh": 2,
+    }
+    return {
+        "id": None,
+        "uid": f"everclass-{name}",
+        "title": f"Everclass: {name}",
+        "tags": ["everclass"],
+        "schemaVersion": 39,
+        "refresh": "10s",
+        "time": {"from": "now-6h", "to": "now"},
+        "graphTooltip": 1,
+        "links": [{"type": "dashboards", "tags": ["everclass"], "keepTime": True}],
+        "annotations": {"list": [promotions]},
+        "templating": {"list": [classifier]},
+        "panels": placed,
+    }
+
+
+def _panel(number: int, panel: Panel, place: dict[str, int]) -> dict[str, Any]:
+    defaults: dict[str, Any] = {"unit": panel.unit, "color": {"mode": "palette-classic"}}
+    options: dict[str, Any] = {"reduceOptions": {"calcs": ["lastNotNull"]}}
+    if panel.kind == "timeseries":
+        defaults["custom"] = {"lineWidth": 2, "lineInterpolation": "stepAfter"}
+        options = {"legend": {"showLegend": True, "placement": "bottom"}}
+    elif panel.kind == "bargauge":
+        defaults |= {"min": 0} | ({"max": 1} if panel.unit == "percentunit" else {})
+        options |= {"orientation": "horizontal", "displayMode": "basic"}
+    now_only = panel.kind != "timeseries"
+    return {
+        "id": number,
+        "type": panel.kind,
+        "title": panel.title,
+        "description": panel.description,
+        "gridPos": place,
+        "datasource": SOURCE,
+        "fieldConfig": {"defaults": defaults, "overrides": []},
+        "options": options,
+        "targets": [
+            {
+                "refId": chr(ord("A") + at),
+                "expr": query,
+                "legendFormat": legend,
+                "instant": now_only,
+                "range": not now_only,
+            }
+            for at, (legend, query) in enumerate(panel.queries.items())
+        ],
+    }
+
+
+if __name__ == "__main__":
+    for name, dashboard in dashboards().items():
+        (FOLDER / f"{name}.json").write_text(json.dumps(dashboard, indent=2) + "\n")

@@ -1,0 +1,46 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy classifier, with a long phase and a slow swap, raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'everclass_forgetting{job="e"}', values: 0.05x60}
+      - {series: 'everclass_jobs_ended_total{job="e",state="succeeded"}', values: 0+1x60}
+      - {series: 'everclass_jobs_ended_total{job="e",state="rejected"}', values: 3x60}
+      - {series: 'everclass_oldest_job_seconds{job="e"}', values: 0+60x60}
+      - {series: 'everclass_job_progress{job="e",lane="full"}', values: 0+0.01x60}
+      - {series: 'everclass_job_progress{job="e",lane="quick"}', values: 0x60}
+      - {series: 'everclass_look_alikes_total{job="e"}', values: 2x60}
+      - {series: 'everclass_workers{job="e"}', values: 1x47 0 0 1x10}
+      - {series: 'everclass_model_version{job="e"}', values: 1x47 2x12}
+      - {series: 'everclass_serving_version{job="e",instance="a"}', values: 1x49 2x10}
+      - {series: 'everclass_index_up{job="e"}', values: 1x60}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 60m, exp_samples: []}
+
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'everclass_forgetting{job="e"}', values: 0.2x60}
+      - {series: 'everclass_jobs_ended_total{job="e",state="rejected"}', values: 0x49 1x10}
+      - {series: 'everclass_oldest_job_seconds{job="e"}', values: 0+60x60}
+      - {series: 'everclass_job_progress{job="e",lane="full"}', values: 0.4x60}
+      - {series: 'everclass_look_alikes_total{job="e"}', values: 0x49 1x10}
+      - {series: 'everclass_workers{job="e"}', values: 0x60}
+      - {series: 'everclass_model_version{job="e"}', values: 2x60}
+      - {series: 'everclass_serving_version{job="e",instance="a"}', values: 2x60}
+      - {series: 'everclass_serving_version{job="e",instance="b"}', values: 4x60}
+      - {series: 'everclass_index_up{job="e"}', values: 0x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="EverclassForgetting"}', value: 1}
+          - {labels: '{alertname="EverclassJobRejectedOrFailed"}', value: 1}
+          - {labels: '{alertname="EverclassJobStuck"}', value: 1}
+          - {labels: '{alertname="EverclassLookAlike"}', value: 1}
+          - {labels: '{alertname="EverclassNoWorker"}', value: 1}
+          - {labels: '{alertname="EverclassReplicasDisagree"}', value: 1}
+          - {labels: '{alertname="EverclassIndexDown"}', value: 1}

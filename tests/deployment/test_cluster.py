@@ -1,0 +1,131 @@
+"""Two replicas and two workers on Redis and S3, watched by Prometheus through two increments."""
+
+import json
+import subprocess
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from everclass import Client
+from monitoring.dashboards import WITH_SOURCE, dashboards
+from tests.support.compose import KEY, ROOT, SECRETS, Cluster
+from tests.support.pictures import training_digits, unseen_digits
+from tests.support.processes import eventually, everclass, free_port, kill_tree
+
+pytestmark = [pytest.mark.deployment, pytest.mark.timeout(900)]
+
+
+def ready(url):
+    eventually(lambda: httpx.get(f"{url}/readyz").is_success)
+    return Client(url, api_key=KEY)
+
+
+def start_prometheus(stack, folder, replicas):
+    targets = [url.removeprefix("http://") for url in replicas]
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "5s"},
+        "rule_files": [str(ROOT / "monitoring/prometheus/alerts.yml")],
+        "scrape_configs": [{"job_name": "everclass", "static_configs": [{"targets": targets}]}],
+    }
+    (folder / "prometheus.yml").write_text(json.dumps(config))
+    address = f"127.0.0.1:{free_port()}"
+    flags = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
+    process = subprocess.Popen(["prometheus", *flags, f"--web.listen-address={address}"])
+    stack.callback(kill_tree, process)
+    return f"http://{address}/api/v1"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, ExitStack() as clients:
+        cluster.start_storage()
+        urls = [cluster.start_replica(name) for name in ("a", "b")]
+        for name in ("x", "y"):
+            cluster.start_worker(name)
+        began, prometheus = time.time(), start_prometheus(cluster, cluster.folder, urls)
+        a, b = (clients.enter_context(ready(url)) for url in urls)
+        eventually(lambda: cluster.all_running() and a.status().workers == 2, seconds=300)
+        for client, labels in ((a, ("zero", "one", "two")), (b, ("three",)), (a, ("four",))):
+            job = client.wait(client.upload(training_digits(*labels)).job)
+            assert job.state == "succeeded", job.error
+        yield SimpleNamespace(cluster=cluster, a=a, b=b, prometheus=prometheus, began=began)
+
+
+def test_each_upload_makes_one_job_and_both_replicas_reach_its_version(run):
+    assert [(job.id, job.quick.version, job.full.version) for job in run.b.jobs()] == [
+        (1, 1, 2),
+        (2, 3, 4),
+        (3, 5, 6),
+    ]
+    photos = unseen_digits("four").values()
+    eventually(lambda: run.b.classify(*photos).model_version == 6)
+    assert run.a.classify(*photos) == run.b.classify(*photos)
+    entries = [json.loads(line) for name in "xy" for line in run.cluster.log(name).splitlines()]
+    trained = [each["job_ids"] for each in entries if "trained on" in each["message"]]
+    assert sorted(trained) == [[1], [2], [3]]
+    assert not any(
+        secret in run.cluster.log(n) for n in "abxy" for secret in (KEY, SECRETS["S3_SECRET"])
+    )
+    assert [run.cluster.worker_is_healthy(name) for name in "xyz"] == [True, True, False]
+
+
+def test_every_panel_has_data_and_the_accuracies_are_the_apis(run):
+    def query(expression, **span):
+        expression = expression.replace("$job", "everclass").replace("$__rate_interval", "1m")
+        route = f"{run.prometheus}/query_range" if span else f"{run.prometheus}/query"
+        return (
+            httpx.get(route, params={"query": expression} | span)
+            .raise_for_status()
+            .json()["data"]["result"]
+        )
+
+    def has_data(expression, instant):
+        if instant:
+            return any(each["value"][1] != "NaN" for each in query(expression))
+        series = query(expression, start=run.began, end=time.time(), step=2)
+        return any(value != "NaN" for each in series for _, value in each["values"])
+
+    def use():
+        for name, photo in list(unseen_digits("zero", "four").items())[::10]:
+            run.a.feedback(photo, name.split("/")[0], learn=False)
+        httpx.get(f"{run.a.url}/v1/jobs")  # refused, for the panel of errors
+
+    for dashboard in dashboards().values():
+        targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+        for each in [*targets, *dashboard["annotations"]["list"]]:
+            print(each["expr"])
+            eventually(lambda each=each: has_data(each["expr"], each.get("instant")) or use())
+
+    scores = run.a.model().accuracy
+    expected = {
+        (age, it.source): it.value for age, it in (("old", scores.old), ("new", scores.new))
+    }
+
+    def shown():
+        found = query(WITH_SOURCE)
+        return {
+            (s["metric"]["classes"], s["metric"]["source"]): float(s["value"][1]) for s in found
+        }
+
+    eventually(lambda: shown() == expected)
+    assert len(query("everclass_serving_version")) == 2
+    assert query('ALERTS{alertstate="firing", severity!="info"}') == []
+
+
+def test_a_backup_in_a_folder_is_restored_to_s3_under_another_namespace(run, tmp_path):
+    cluster, other = run.cluster, {"EVERCLASS_NAMESPACE": "restored"}
+    assert everclass("backup", tmp_path, env=cluster.environment("worker")).returncode == 0
+    with ready(cluster.start_replica("c", **other)) as client:
+        assert client.status().live_version is None
+        result = everclass("restore", tmp_path, env=cluster.environment("worker", **other))
+        assert result.returncode == 0, result.stderr
+        photos = unseen_digits("two").values()
+        assert (client.model().version, client.classify(*photos)) == (6, run.a.classify(*photos))
+        cluster.start_worker("w", **other)
+        assert client.wait(client.upload(training_digits("five")).job).full.outcome == "promoted"
+        assert (len(client.model().labels), len(run.a.model().labels)) == (6, 5)
+    to_bucket = everclass("backup", "s3://everclass/backups", env=cluster.environment("worker"))
+    assert "3 batches" in to_bucket.stdout
