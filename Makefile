@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-browser test-deployment test-gpu lint install
+.PHONY: run test test-browser test-deployment test-faults test-gpu lint install
 
 run: install
 	@$(BIN)/everclass up $(ARGS)
@@ -18,6 +18,9 @@ test-deployment: export PATH := $(PATH):$(CURDIR)/.tools/bin
 test-deployment: install
 	@scripts/ensure-deployment-tools
 	$(BIN)/pytest -m deployment
+
+test-faults: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m faults --numprocesses 2
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

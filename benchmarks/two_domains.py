@@ -1,43 +1,63 @@
 """Lays out a data set whose later classes come from another domain.
 
-Usage: python benchmarks/two_domains.py GROCERY FASHION_MNIST OUT
-OUT gets the protocol's first 20 groceries, then the ten Fashion-MNIST classes, and order.txt.
+Usage: python benchmarks/two_domains.py GROCERY OTHER OUT
+OUT gets the protocol's first 20 groceries, the other classes, and order.txt. OTHER holds either
+Fashion-MNIST's files, or CIFAR-100 as train/ and test/ of class folders.
 """
 
 import argparse
+import shutil
 from pathlib import Path
 
 from PIL import Image
 
-from everclass_training.benchmark.standard_files import read_standard
+from everclass_core.folders import class_folders
+from everclass_training.benchmark.protocol import class_order
+from everclass_training.benchmark.standard_files import Labelled, read_standard
 
-GROCERIES, IMAGES_PER_CLASS = 20, 100
+GROCERIES = 20
+FASHION_IMAGES = 100
+CIFAR_CLASSES, CIFAR_IMAGES = 30, {"train": 50, "test": 20}
+
+
+def add_fashion(train: Labelled, test: Labelled, out: Path) -> list[str]:
+    first, last = slice(FASHION_IMAGES), slice(-FASHION_IMAGES, None)
+    splits = {"train": (train, first), "val": (train, last), "test": (test, first)}
+    for split, (source, part) in splits.items():
+        for label in map(str, range(10)):
+            (folder := out / split / f"fashion-{label}").mkdir()
+            positions = [at for at, each in enumerate(source.labels) if each == label]
+            for number, at in enumerate(positions[part]):
+                Image.fromarray(source.images[at]).save(folder / f"{number:03}.png")
+    return [f"fashion-{label}" for label in range(10)]
+
+
+def add_cifar(cifar: Path, out: Path) -> list[str]:
+    splits = {split: class_folders(cifar / split) for split in CIFAR_IMAGES}
+    names = class_order(splits["train"], None, CIFAR_CLASSES)
+    for split, count in CIFAR_IMAGES.items():
+        for name in names:
+            (folder := out / split / f"cifar-{name}").mkdir()
+            for file in splits[split][name][:count]:
+                shutil.copy(file, folder)
+    return [f"cifar-{name}" for name in names]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("grocery", "fashion", "out"):
+    for name in ("grocery", "other", "out"):
         parser.add_argument(name, type=Path)
     arguments = parser.parse_args()
+    out = arguments.out
     groceries = (arguments.grocery / "class-order.txt").read_text().splitlines()[:GROCERIES]
-    standard = read_standard(arguments.fashion)
-    if standard is None:
-        parser.error(f"{arguments.fashion} does not hold Fashion-MNIST's four files")
-    train, test = standard
-    first, last = slice(IMAGES_PER_CLASS), slice(-IMAGES_PER_CLASS, None)
-    splits = {"train": (train, first), "val": (train, last), "test": (test, first)}
-    for split, (source, part) in splits.items():
-        (arguments.out / split).mkdir(parents=True)
+    for split in ("train", "val", "test"):
+        (out / split).mkdir(parents=True)
         for name in groceries:
             if (photos := arguments.grocery / split / name).exists():
-                (arguments.out / split / name).symlink_to(photos.resolve())
-        for label in map(str, range(10)):
-            (folder := arguments.out / split / f"fashion-{label}").mkdir()
-            positions = [at for at, each in enumerate(source.labels) if each == label]
-            for number, at in enumerate(positions[part]):
-                Image.fromarray(source.images[at]).save(folder / f"{number:03}.png")
-    order = [*groceries, *(f"fashion-{label}" for label in range(10))]
-    (arguments.out / "order.txt").write_text("\n".join(order))
+                (out / split / name).symlink_to(photos.resolve())
+    fashion = read_standard(arguments.other)
+    others = add_fashion(*fashion, out) if fashion else add_cifar(arguments.other, out)
+    (out / "order.txt").write_text("\n".join([*groceries, *others]))
 
 
 if __name__ == "__main__":

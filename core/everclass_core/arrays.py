@@ -44,8 +44,11 @@ class ArrayCache:
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{uuid.uuid4().hex}.npy")
-        np.save(partial, array, allow_pickle=False)
-        partial.replace(path)
+        try:
+            np.save(partial, array, allow_pickle=False)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def trim(root: Path, max_bytes: int) -> None:

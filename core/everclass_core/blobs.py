@@ -11,7 +11,7 @@ from typing import Any, Self
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, from_url
 
-from everclass_core.errors import Invalid, Unavailable
+from everclass_core.errors import DamagedBlob, Invalid, Unavailable
 from everclass_core.index.pins import pin
 from everclass_core.index.store import Index
 from everclass_core.records import FORMAT
@@ -68,11 +68,7 @@ class Blobs:
 
     def get(self, digest: str) -> bytes:
         if (data := self.find(digest)) is None:
-            raise Unavailable(
-                "damaged_blob",
-                f"The blob {self._prefix}/{_name(digest)} is missing or damaged: restore it from a "
-                "backup or, if it is an image, upload that image again.",
-            )
+            raise DamagedBlob(digest, f"{self._prefix}/{_name(digest)}")
         return data
 
     def find(self, digest: str) -> bytes | None:

@@ -42,3 +42,13 @@ class Overloaded(EverclassError):
 
 class Unavailable(EverclassError):
     status = 503
+
+
+class DamagedBlob(Unavailable):
+    def __init__(self, digest: str, path: str) -> None:
+        super().__init__(
+            "damaged_blob",
+            f"The blob {path} is missing or damaged: copy it back from a backup or, if it is a "
+            "model's, run `everclass rebuild`.",
+        )
+        self.digest = digest

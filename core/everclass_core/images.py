@@ -5,6 +5,7 @@ import io
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from everclass_core.errors import Invalid, TooLarge
 
@@ -12,10 +13,13 @@ Pixels = NDArray[np.uint8]
 """RGB, shaped (size, size, 3), or (n, size, size, 3) for several images."""
 
 # Pillow would otherwise try all of its decoders, and the one for EPS runs Ghostscript.
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"GIF8")
+_BRANDS = (b"avif", b"heic", b"heix", b"mif1")
 
 # `decode` applies the configured limit; Pillow's own would warn about ordinary 100 MP photos.
 Image.MAX_IMAGE_PIXELS = None
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
@@ -32,13 +36,19 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
             ImageOps.exif_transpose(image, in_place=True)
             return squash(image, size)
     except UnidentifiedImageError:
+        if data.startswith(_SIGNATURES) or (data[4:8] == b"ftyp" and data[8:12] in _BRANDS):
+            raise _truncated_or_damaged("its header cannot be read") from None
         what = "not an image in a supported format" if data else "the file is empty"
         raise Invalid("bad_image", f"{what}: send one of {', '.join(FORMATS)}") from None
     except TooLarge:
         raise
     except Exception as error:  # Pillow's decoders raise many types on damaged input
-        what = "truncated" if "truncated" in str(error).lower() else f"damaged ({error})"
-        raise Invalid("bad_image", f"the image is {what}: copy or export it again") from error
+        raise _truncated_or_damaged(str(error).strip()) from error
+
+
+def _truncated_or_damaged(detail: str) -> Invalid:
+    """Most decoders cannot tell the two apart."""
+    return Invalid("bad_image", f"the image is truncated or damaged ({detail}): copy it again")
 
 
 def squash(image: Image.Image, size: int) -> Pixels:

@@ -72,6 +72,9 @@ class Batch(Record):
         default={}, description="Its images to learn, by class id, after any edits."
     )
     held_out_by_class: dict[int, int] = {}
+    tested: list[int] = Field(
+        default=[], description="The classes for which it brought test images."
+    )
     skipped: list[Skipped] = []
     created_at: datetime = Field(default_factory=now)
 
@@ -91,7 +94,7 @@ class Progress(Record):
 class JobWarning(Record):
     """`label`, `looks_like` and `share` are set for the code `look_alike`."""
 
-    code: Literal["look_alike", "one_class", "nothing_new", "no_quick_version"]
+    code: Literal["look_alike", "one_class", "nothing_new", "no_quick_version", "damaged_image"]
     message: str
     label: str | None = None
     looks_like: str | None = None

@@ -3,17 +3,18 @@
 import json
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import httpx
 import pytest
 
-from everclass import Client
+from everclass import Client, EverclassError
 from monitoring.dashboards import WITH_SOURCE, dashboards
 from tests.support.compose import KEY, ROOT, SECRETS, Cluster
 from tests.support.pictures import training_digits, unseen_digits
 from tests.support.processes import eventually, everclass, free_port, kill_tree
+from tests.support.traffic import constant_traffic
 
 pytestmark = [pytest.mark.deployment, pytest.mark.timeout(900)]
 
@@ -129,3 +130,21 @@ def test_a_backup_in_a_folder_is_restored_to_s3_under_another_namespace(run, tmp
         assert (len(client.model().labels), len(run.a.model().labels)) == (6, 5)
     to_bucket = everclass("backup", "s3://everclass/backups", env=cluster.environment("worker"))
     assert "3 batches" in to_bucket.stdout
+
+
+def test_with_the_bucket_down_classifying_goes_on_and_uploads_recover_unaided(run):
+    photo, files = next(iter(unseen_digits("two").values())), training_digits("six")
+    with constant_traffic(run.a.url, photo, clients=1, key=KEY) as answers:
+        run.cluster.kill("s3")
+        with pytest.raises(EverclassError, match="blob store") as refusal:
+            run.a.upload(files)
+        assert (refusal.value.status, len(run.a.batches())) == (503, 3)
+        so_far = len(answers)
+        eventually(lambda: len(answers) > so_far + 10)
+    run.cluster.revive("s3")
+
+    def upload():
+        with suppress(EverclassError):
+            return run.a.upload(files)
+
+    assert run.a.wait(eventually(upload).job).state == "succeeded"

@@ -6,10 +6,12 @@ from contextlib import suppress
 
 import pytest
 
+from everclass_core.collector import collect
 from everclass_core.errors import EverclassError
 from everclass_core.index import claims, control, edits
 from everclass_core.index.catalog import Catalog
 from everclass_core.index.jobs import unfinished_jobs
+from everclass_core.index.retention import needed_blobs
 from everclass_core.records import Rebuild
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS
@@ -17,7 +19,8 @@ from tests.support.state import roll_back
 
 
 class Operator:
-    def __init__(self, lanes, seed):
+    def __init__(self, lanes, settings, seed):
+        self.eager = settings.model_copy(update={"keep_versions": 3, "collect_after_seconds": 1e-6})
         self.lanes, self.index, self.random = lanes, lanes.index, random.Random(seed)
 
     def act(self):
@@ -46,11 +49,24 @@ class Operator:
             lambda: control.set_paused(index, self.random.random() < 0.4, "test"),
             lambda: control.cancel(index, some(index.jobs), "test"),
             lambda: control.retry(index, some(index.jobs), "test"),
+            self.crash,
+            self.collect,
             lambda: control.rebuild(index, Rebuild(), "test"),
         ]
         with suppress(EverclassError):
             pick(actions)()
         check_live(index)
+
+    def crash(self):
+        """A worker takes some jobs and is never heard of again."""
+        if held := claims.claim(self.index, lane := self.random.choice(["quick", "full"]), 60):
+            claims.note_checkpoint(self.index, held)
+            self.index.redis.delete(self.index.lease_key(lane))
+
+    def collect(self):
+        for _ in range(2):
+            collect(self.eager, self.index, self.lanes.blobs)
+        assert needed_blobs(self.index) <= self.lanes.blobs.digests()
 
     def upload(self):
         colours = self.random.sample(list(COLOURS), self.random.randint(1, 2))
@@ -73,6 +89,7 @@ def check_settled(index):
     catalog, live = Catalog(index), index.live_version()
     assert not any(claims.needs_worker(index, lane) for lane in ("quick", "full"))
     assert [job.error for job in index.jobs.all() if job.state == "failed"] == []
+    assert not any(w.code == "damaged_image" for job in index.jobs.all() for w in job.warnings)
     in_use = catalog.in_use(catalog.batches)
     counted = Counter(catalog.class_in_use(image) for image in index.images.all())
     assert catalog.image_counts() == {each: n for each, n in counted.items() if each}
@@ -88,11 +105,11 @@ def check_settled(index):
             assert batch.id in base.absorbed or batch.state == "head-only" or base.frozen
 
 
-@pytest.mark.parametrize("seed", [*range(10), 241, 254, 336, 340])  # the last four found faults
+@pytest.mark.parametrize("seed", range(16))
 def test_the_model_ends_up_knowing_exactly_the_catalog(settings, index, seed):
     start = [{}, {}, {"pretrained": False}, {"frozen": True}][seed % 4]
     lanes = Lanes(settings, **start)
-    operator = Operator(lanes, seed)
+    operator = Operator(lanes, settings, seed)
     for _ in range(4):
         for _ in range(20):
             if operator.random.random() < 0.2:

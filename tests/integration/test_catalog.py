@@ -32,6 +32,13 @@ def test_test_images_take_the_place_of_the_held_out_share(index):
     assert scored == [(1, "test")] * 7 + [(2, "upload")] * 3
 
 
+def test_one_batch_may_bring_training_and_test_images(index):
+    uploads = [Upload(f"{n}", "red", f"{n}", is_test=n < 2) for n in range(20)]
+    assert add_batch(index, uploads, [], "train", "test").training_by_class == {1: 18}
+    assert upload(index, {"red": 20}).held_out == 0
+    assert held_out_images(index, Catalog(index), [1], [1]).keys() == {"0", "1"}
+
+
 def test_spellings_of_a_label_are_one_class(index):
     add_batch(index, [Upload("1", "Straße", "a")], [], "train", "test")
     batch = add_batch(index, [Upload("2", "STRASSE", "b")], [], "train", "test")

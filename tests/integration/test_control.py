@@ -101,6 +101,14 @@ def test_a_rebuild_that_outlasts_a_pause_covers_what_the_pause_held_back(lanes, 
     assert (lanes.labels(), job_states(index)) == (["red", "green", "blue"], ["succeeded"] * 3)
 
 
+def test_a_batch_brought_back_by_hand_during_a_phase_is_not_left_unabsorbed(lanes, index):
+    with_blue = lanes.learn(blue=10)
+    edits.withdraw_batch(index, 2, "test")
+    control.rebuild(index, Rebuild(), "test")
+    rebuilt = lanes.phase(meanwhile=lambda: promote(index, with_blue.id))
+    assert index.bases[rebuilt.base].absorbed == rebuilt.covers == [1, 2]
+
+
 def test_a_rebuild_goes_through_the_gate(lanes, index):
     job = control.rebuild(index, Rebuild(), "test")
     assert (lanes.phase(export_error=1).id, index.jobs[job.id].state) == (2, "rejected")

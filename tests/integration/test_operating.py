@@ -3,6 +3,7 @@
 import json
 import signal
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -111,6 +112,18 @@ def test_who_may_do_what(lanes, settings, keyed):
             assert (status(upload, **foreign), status("pause", **foreign)) == (403, 403)
         assert (len(lanes.index.batches), lanes.index.paused()) == (1, False)
         assert status(upload, origin=url) == status(upload, host="localhost:3000") == 202
+
+
+def test_overload_gets_429_and_passes(lanes, settings):
+    files = [("files", (f"{n}.png", noise(1, size=256))) for n in range(100)]
+    with serving(settings, max_waiting_requests=1) as url, ThreadPoolExecutor(8) as threads:
+
+        def ask(_):
+            return httpx.post(f"{url}/v1/classify", files=files, timeout=60)
+
+        answers = list(threads.map(ask, range(16)))
+        outcomes = {(each.status_code, each.headers.get("retry-after")) for each in answers}
+        assert (outcomes, ask(0).status_code) == ({(200, None), (429, "1")}, 200)
 
 
 def test_an_upload_under_way_survives_a_shutdown_and_the_log_tells_of_it(lanes, settings, tmp_path):

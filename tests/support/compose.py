@@ -31,7 +31,7 @@ class Cluster(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
-        self._processes = {}
+        self._processes, self._starters = {}, {}
         self._services = compose_config("docker-compose.yml", EVERCLASS_RECIPE="small")
         self._ports = {"6379": free_port(), "8333": free_port()}
 
@@ -70,6 +70,12 @@ class Cluster(ExitStack):
             assert process.poll() is None, self.log(name)
         return True
 
+    def kill(self, name):
+        kill_tree(self._processes.pop(name))
+
+    def revive(self, name):
+        self._processes[name] = self._starters[name]()
+
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
@@ -80,9 +86,14 @@ class Cluster(ExitStack):
         command = [self._local(word).replace("/data", str(own)) for word in words]
         env = self.environment(service, EVERCLASS_WORK_DIR=str(own), **more)
         log = self.enter_context((self.folder / f"{name}.log").open("w"))
-        process = subprocess.Popen([*command, *flags], env=env, cwd=own, stdout=log, stderr=log)
-        self.callback(kill_tree, process)
-        self._processes[name] = process
+
+        def start():
+            process = subprocess.Popen([*command, *flags], env=env, cwd=own, stdout=log, stderr=log)
+            self.callback(kill_tree, process)
+            return process
+
+        self._starters[name] = start
+        self.revive(name)
 
     def _local(self, text):
         for host in ("//redis:", "//s3:"):

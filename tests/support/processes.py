@@ -60,6 +60,8 @@ def alive(processes):
 
 
 def kill_tree(process):
+    if process.poll() is not None:
+        return  # its id may be another's by now
     with suppress(psutil.NoSuchProcess):
         for each in [process, *psutil.Process(process.pid).children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):

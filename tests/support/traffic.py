@@ -10,14 +10,15 @@ _MAX_REQUESTS = 50_000
 
 
 @contextmanager
-def constant_traffic(url, image, clients=2):
+def constant_traffic(url, image, clients=2, key=None, pause=0):
     """Gives the growing list of answers, and raises on leaving if any request failed."""
     answers, stop = [], threading.Event()
 
     def ask():
         # A new connection each time, so that every service process gets its share.
-        with httpx.Client(base_url=url, timeout=60, headers={"Connection": "close"}) as http:
-            while not stop.is_set() and len(answers) < _MAX_REQUESTS:
+        headers = {"Connection": "close"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        with httpx.Client(base_url=url, timeout=60, headers=headers) as http:
+            while not stop.wait(pause) and len(answers) < _MAX_REQUESTS:
                 response = http.post("/v1/classify?top_k=100", content=image)
                 answers.append(response.raise_for_status().json())
 

@@ -1,30 +1,18 @@
 import io
+import itertools
+import re
 import tarfile
+import zipfile
 
 import httpx
 import pytest
 
 from everclass.packing import pack_path
-from everclass_core.blobs import Blobs
 from everclass_core.errors import Invalid, TooLarge
-from everclass_core.settings import Settings
-from everclass_serving.uploads.body import parts_of
-from everclass_serving.uploads.intake import Intake
 from tests.support.pictures import noise, tarred, write_files, zipped
 
 FILES = {"pear/1.png": noise(1), "pear/2": noise(2, "JPEG"), "Äpfel/1.png": noise(3)}
 LABELS = ["pear", "pear", "Äpfel"]
-
-
-@pytest.fixture
-def take(tmp_path):
-    def take(body, content_type="", label=None, **limits):
-        settings = Settings(blob_url=str(tmp_path / "blobs"), **limits)
-        intake = Intake(settings, Blobs.of(settings), label)
-        intake.take(parts_of(io.BytesIO(body), content_type, tmp_path))
-        return intake
-
-    return take
 
 
 def form(files):
@@ -121,3 +109,58 @@ def test_one_name_under_two_parents_is_not_merged(take):
 def test_a_limit_names_its_setting(take, limit):
     with pytest.raises(TooLarge, match=next(iter(limit)).upper()):
         take(zipped(FILES), **limit)
+
+
+def test_a_limit_strikes_before_anything_is_written(take, tmp_path):
+    bomb = tarred(FILES | {"pear/zeros.png": bytes(10**7)}, "w:gz")
+    with pytest.raises(TooLarge):
+        take(bomb, max_unpacked_bytes=10**6)
+    assert not list((tmp_path / "blobs").iterdir())
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+def test_names_in_any_script_and_labels_that_look_like_numbers(take, flagged):
+    names = ["りんご", "Äpfel", "007", "7", "10"]
+    archive = zipped({f"{name}/1.png": noise(at) for at, name in enumerate(names)})
+    if not flagged:
+        archive = re.sub(
+            rb"(PK\x03\x04..|PK\x01\x02....)\x00\x08", b"\\1\x00\x00", archive, flags=re.S
+        )
+        assert not any(each.flag_bits for each in zipfile.ZipFile(io.BytesIO(archive)).infolist())
+    assert labels(take(archive)) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("folders", "held_out"),
+    [
+        (["set/train/pear", "set/val/pear", "set/Test/pear"], [False, True, True]),
+        (["test/train/pear", "test/test/pear"], [False, True]),
+        (["test/pear", "test/fig"], [False, False]),
+        (["vehicles/train", "vehicles/test"], [False, False]),
+    ],
+    ids=["splits", "in-a-wrapper-called-test", "only-a-wrapper", "classes"],
+)
+def test_test_and_val_folders_beside_train_are_held_out(take, folders, held_out):
+    intake = take(zipped({f"{folder}/1.png": noise(at) for at, folder in enumerate(folders)}))
+    assert [each.is_test for each in intake.uploads] == held_out
+    assert [each.label for each in intake.uploads] == [each.split("/")[-1] for each in folders]
+
+
+def test_no_name_reaches_the_disk(take, tmp_path):
+    names = ["../pear/out.png", f"{tmp_path}/pear/out.png"]
+    for pack, name in itertools.product((zipped, tarred), names):
+        assert labels(take(pack({name: noise(1)}))) == ["pear"]
+    assert not list(tmp_path.parent.rglob("out.png"))
+
+
+def test_a_header_that_claims_gigabytes_is_not_read(take):
+    header = tarfile.TarInfo("x")
+    header.type, header.size = tarfile.XHDTYPE, 2**32
+    with pytest.raises(Invalid, match="impossible size"):
+        take(tarred(FILES)[: _end_of(tarred(FILES))] + header.tobuf(tarfile.GNU_FORMAT))
+
+
+def _end_of(archive):
+    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+        opened.getmembers()
+        return opened.offset

@@ -124,18 +124,25 @@ def renew(index: Index, held: Claim, lease_seconds: float, progress: Progress) -
 
 def note_checkpoint(index: Index, held: Claim) -> None:
     """Progress was made, so this attempt does not count toward giving up."""
-    _update(index, held, release=False, attempts=0)
+    _update(index, held, release=False, warnings=[], attempts=0)
 
 
-def release(index: Index, held: Claim, cause: str | None = None) -> None:
+def release(
+    index: Index, held: Claim, cause: str | None = None, warning: JobWarning | None = None
+) -> None:
     """Leave the jobs for another attempt. Without a `cause`, this one does not count."""
-    _update(index, held, release=True, **({"error": cause} if cause else {"attempts": 0}))
+    changes: dict[str, Any] = {"error": cause} if cause else {"attempts": 0}
+    _update(index, held, release=True, warnings=[warning] if warning else [], **changes)
 
 
-def _update(index: Index, held: Claim, *, release: bool, **changes: Any) -> None:
+def _update(
+    index: Index, held: Claim, *, release: bool, warnings: list[JobWarning], **changes: Any
+) -> None:
     def step(write: Write) -> None:
         jobs = index.jobs.many(job.id for job in held.jobs).values()
-        save_jobs(index, write, [job.but(**changes) for job in jobs])
+        save_jobs(
+            index, write, [job.but(warnings=job.warnings + warnings, **changes) for job in jobs]
+        )
         if release:
             write.delete(index.lease_key(held.lease.lane))
 

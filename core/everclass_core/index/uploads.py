@@ -39,6 +39,7 @@ class Upload:
     label: str
     digest: str
     size: int = 0
+    is_test: bool = False  # it lay in a test/ or val/ folder
 
 
 def add_batch(
@@ -52,16 +53,16 @@ def add_batch(
         all_skipped = [*skipped, *sorter.conflicts]
         if not sorter.accepted and not sorter.duplicates:
             raise nothing_usable(all_skipped)
-        tested = {
-            class_id
-            for batch in catalog.batches.values()
-            if batch.split == "test" and batch.state != "aside"
-            for class_id in batch.held_out_by_class
+        own_tests = {
+            each.id for it, each in sorter.accepted.values() if it.is_test or split == "test"
         }
+        earlier = (catalog.batches[batch].tested for batch in catalog.in_use(catalog.batches))
+        tested = own_tests | {catalog.successor(each) for ids in earlier for each in ids}
         empty = Batch(
             id=len(catalog.batches) + 1,
             job=len(index.jobs) + 1,
             split=split,
+            tested=sorted(own_tests),
             skipped=all_skipped[:MAX_STORED_SKIPS],
         )
         batch = sorter.add_to(write, empty, _draw_roles(sorter, split, tested))
@@ -140,16 +141,16 @@ class Sorter:
         return self._catalog.batches[batch.id]
 
 
-def _draw_roles(sorter: Sorter, split: Split, tested: set[int]) -> dict[str, Source]:
-    fresh = defaultdict(list)
-    for digest, (_, image_class) in sorter.accepted.items():
-        if digest not in sorter.stored:
-            fresh[image_class.id].append(digest)
+def _draw_roles(sorter: Sorter, split: Split, tested: set[int | None]) -> dict[str, Source]:
     roles: dict[str, Source] = {}
-    for class_id, digests in fresh.items():
-        if split == "test":
-            roles |= dict.fromkeys(digests, "test")
-        elif class_id not in tested and len(digests) >= MIN_IMAGES_TO_HOLD_OUT:
+    untested = defaultdict(list)
+    for digest, (upload, image_class) in sorter.accepted.items():
+        if split == "test" or upload.is_test:
+            roles[digest] = "test"
+        elif digest not in sorter.stored and image_class.id not in tested:
+            untested[image_class.id].append(digest)
+    for digests in untested.values():
+        if len(digests) >= MIN_IMAGES_TO_HOLD_OUT:
             count = min(MAX_HELD_OUT, round(HELD_OUT_SHARE * len(digests)))
             # Sorting by digest draws at random, yet the same files always give the same draw.
             roles |= dict.fromkeys(sorted(digests)[:count], "upload")

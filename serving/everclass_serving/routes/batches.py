@@ -36,8 +36,9 @@ async def upload_batch(
     intake = Intake(settings, context.blobs, label or None)
 
     def store(body: IO[bytes]) -> Batch:
-        body.seek(0)
-        intake.take(parts_of(body, request.headers.get("content-type", ""), context.spool_dir))
+        intake.take(
+            lambda: parts_of(body, request.headers.get("content-type", ""), context.spool_dir)
+        )
         return add_batch(context.index, intake.uploads, intake.skipped, split, actor)
 
     await run_in_threadpool(context.index.check)

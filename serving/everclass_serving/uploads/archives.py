@@ -14,6 +14,7 @@ from typing import IO, Self
 from everclass_core.errors import Invalid
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+_MAX_HEADER_BYTES = 2**20
 _UTF8_FLAG = 0x800
 _ENCRYPTED_FLAG = 0x1
 
@@ -69,6 +70,14 @@ def _read_zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 
 class _StrictHeader(tarfile.TarInfo):
     """tarfile takes a cut or damaged header for the archive's end, and drops the rest unsaid."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        header = super().frombuf(buf, encoding, errors)
+        # tarfile would read an extended header into memory whole, whatever size it claims.
+        if header.size < 0 or (not header.isreg() and header.size > _MAX_HEADER_BYTES):
+            raise tarfile.ReadError("a header of impossible size")
+        return header
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:

@@ -45,6 +45,7 @@ def parts_of(body: IO[bytes], content_type: str, spool_dir: Path) -> Iterator[Pa
 
     Starlette's own form reader keeps all parts open at once, and small ones in memory.
     """
+    body.seek(0)
     kind, options = parse_options_header(content_type)
     if kind.lower() != b"multipart/form-data":
         yield Part("files", "image", body)

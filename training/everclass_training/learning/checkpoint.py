@@ -1,5 +1,6 @@
 """A phase's state at the end of an epoch, in one safetensors file."""
 
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+
+log = logging.getLogger(__name__)
 
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
@@ -59,4 +62,5 @@ class Checkpoint:
                 _, position, name = key.split(".")
                 moments.setdefault(int(position), {})[name] = value
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-        return int(tensors["epochs_done"])
+        log.info("Resuming after epoch %d", epochs_done := int(tensors["epochs_done"]))
+        return epochs_done

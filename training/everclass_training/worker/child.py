@@ -34,7 +34,7 @@ def run_child(request: Request, watch: Callable[[Event], None]) -> Event:
                 raise Unavailable("crashed", _describe_death(child.wait()))
             event = Event.model_validate_json(line)
             if event.failure:
-                raise Unavailable(event.failure.code, event.failure.message)
+                raise event.failure.as_error()
             if event.start or event.phase:
                 return event
             watch(event)

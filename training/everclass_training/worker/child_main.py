@@ -3,11 +3,12 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 
 from everclass_core.errors import EverclassError
 from everclass_core.lifetime import when_orphaned
 from everclass_core.logs import configure_logs, log_context
-from everclass_core.settings import load_settings
+from everclass_core.settings import Settings, load_settings
 from everclass_training.worker.messages import Event, Failure, Request
 from everclass_training.worker.stages import overall_progress
 
@@ -22,12 +23,17 @@ def main() -> None:
     def send(event: Event) -> None:
         print(event.model_dump_json(), file=events)
 
-    def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
-        send(Event(progress=overall_progress("full", stage, done, total).but(loss=loss)))
-
     settings = load_settings()
     configure_logs(settings)
     request = Request.model_validate_json(sys.stdin.buffer.read())
+    with log_context(job_ids=request.job_ids):
+        _answer(request, settings, send)
+
+
+def _answer(request: Request, settings: Settings, send: Callable[[Event], None]) -> None:
+    def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
+        send(Event(progress=overall_progress("full", stage, done, total).but(loss=loss)))
+
     try:
         # Imported here so that the orphan watch already runs while torch loads.
         from everclass_training.worker.phase import run_phase
@@ -42,8 +48,7 @@ def main() -> None:
             )
     except Exception as error:
         if not isinstance(error, EverclassError):
-            with log_context(job_ids=request.job_ids):
-                logging.getLogger(__package__).exception("The training process failed")
+            logging.getLogger(__package__).exception("The training process failed")
         send(Event(failure=Failure.of(error)))
 
 

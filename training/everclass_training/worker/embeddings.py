@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from everclass_core.arrays import ArrayCache
 from everclass_core.blobs import Blobs
-from everclass_core.errors import Unavailable
+from everclass_core.errors import DamagedBlob
 from everclass_core.head import Floats
 from everclass_core.index.store import Index
 from everclass_core.records import Base
@@ -87,9 +87,7 @@ class Embedder:
         for shard in sorted(self._index.redis.smembers(key) - known.shards):
             try:
                 arrays = safetensors.numpy.load(self.blobs.get(shard))
-            except Unavailable as error:
-                if error.code != "damaged_blob":
-                    raise
+            except DamagedBlob:
                 log.warning("The embeddings in %s are damaged; computing them again", shard)
             else:
                 names = (bytes(name).hex() for name in arrays["digests"])

@@ -1,9 +1,15 @@
 """What the worker and its torch child tell each other, as JSON."""
 
+import re
 from typing import Any, Self
 
-from everclass_core.errors import EverclassError
+from safetensors import SafetensorError
+
+from everclass_core.errors import DamagedBlob, EverclassError, Unavailable
 from everclass_core.records import Base, Progress, Record
+
+# numpy and safetensors report a failed write in words, without its errno.
+_DISK_WORDS = re.compile("No space left|quota|File too large|Read-only|requested and|I/O error")
 
 
 class PhaseRequest(Record):
@@ -42,19 +48,28 @@ class Request(Record):
 class Failure(Record):
     code: str
     message: str
+    blob: str | None = None  # the damaged one
 
     @classmethod
     def of(cls, error: Exception) -> Self:
         if isinstance(error, EverclassError):
-            return cls(code=error.code, message=error.message)
+            return cls(code=error.code, message=error.message, blob=getattr(error, "digest", None))
+        if isinstance(error, OSError | SafetensorError) and _DISK_WORDS.search(str(error)):
+            advice = "free space under EVERCLASS_WORK_DIR, or lower EVERCLASS_CACHE_GB"
+            return cls(code="disk_failed", message=f"The worker's disk failed ({error}): {advice}.")
         summary = str(error).strip().partition("\n")[0]
         message = f"{type(error).__name__}: {summary} (see the worker's log)"
         return cls(code="crashed", message=message)
 
+    def as_error(self) -> EverclassError:
+        error = DamagedBlob(self.blob, "") if self.blob else Unavailable(self.code, self.message)
+        error.message = self.message
+        return error
+
     @property
     def may_pass(self) -> bool:
         """Whether another attempt could go differently."""
-        return self.code in ("blob_store_unavailable", "crashed")
+        return self.code in ("blob_store_unavailable", "disk_failed", "crashed")
 
 
 class Event(Record):

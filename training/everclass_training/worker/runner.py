@@ -7,11 +7,14 @@ from collections.abc import Callable
 from redis import RedisError
 
 from everclass_core.arrays import trim
+from everclass_core.blobs import Blobs
 from everclass_core.errors import EverclassError
 from everclass_core.index import claims
+from everclass_core.index.edits import relabel_image
+from everclass_core.index.log import WORKER
 from everclass_core.index.store import Index, LeaseLost
 from everclass_core.logs import log_context
-from everclass_core.records import Lane
+from everclass_core.records import JobWarning, Lane
 from everclass_core.settings import GIB, Settings
 from everclass_training.worker.keeper import LeaseKeeper, Stopping
 from everclass_training.worker.messages import Failure
@@ -71,7 +74,25 @@ class Runner:
             failure = Failure.of(error)
             unforeseen = not isinstance(error, EverclassError)
             log.error("%s", failure.message, exc_info=unforeseen)
+            if failure.blob and self._drop_damaged_image(held, failure.blob):
+                return
             # With no job to count the attempts, the lease is left to expire: that spaces them.
             if held.jobs:
                 end = claims.release if failure.may_pass else claims.fail
                 end(index, held, failure.message)
+
+    def _drop_damaged_image(self, held: claims.Claim, digest: str) -> bool:
+        """One lost exemplar must not fail every later phase."""
+        index, image = self._index, self._index.images.find(digest)
+        base = index.working_base(index.live_version())
+        if image is None or not image.class_by_batch or base is None:
+            return False
+        try:
+            # With a store that has lost everything, as an unmounted disk has, no image is to blame.
+            Blobs.of(self._settings).get(base.top_onnx)
+            relabel_image(index, digest, None, WORKER)
+        except EverclassError:
+            return False
+        message = f"The stored copy of {image.name} is damaged, so it is left out: upload it again."
+        claims.release(index, held, warning=JobWarning(code="damaged_image", message=message))
+        return True
