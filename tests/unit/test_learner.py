@@ -88,7 +88,7 @@ def test_an_interrupted_phase_resumes_to_the_same_weights(tmp_path, method):
         pupil.learn([2], slice(22), report=report, checkpoint=checkpoint)
         return pupil.learner.tensors()
 
-    def interrupt(stage, done, total):
+    def interrupt(stage, done, total, loss=None):
         if stage == "training" and done == 5:
             raise KeyboardInterrupt
 
@@ -96,7 +96,7 @@ def test_an_interrupted_phase_resumes_to_the_same_weights(tmp_path, method):
     checkpoint = Checkpoint(tmp_path / "checkpoint", min_interval=0)
     with pytest.raises(KeyboardInterrupt):
         second_phase(interrupt, checkpoint)
-    resumed = second_phase(lambda stage, done, _: steps.append((stage, done)), checkpoint)
+    resumed = second_phase(lambda stage, done, *_: steps.append((stage, done)), checkpoint)
     assert [done for stage, done in steps if stage == "training"] == [4, 5, 6, 7]
     assert same(resumed, second_phase(silent))
 
