@@ -96,8 +96,11 @@ def test_an_interrupted_phase_resumes_to_the_same_weights(tmp_path, method):
     checkpoint = Checkpoint(tmp_path / "checkpoint", min_interval=0)
     with pytest.raises(KeyboardInterrupt):
         second_phase(interrupt, checkpoint)
-    resumed = second_phase(lambda stage, done, *_: steps.append((stage, done)), checkpoint)
-    assert [done for stage, done in steps if stage == "training"] == [4, 5, 6, 7]
+    resumed = second_phase(
+        lambda stage, done, _, loss=None: steps.append((stage, done, loss)), checkpoint
+    )
+    assert [done for stage, done, loss in steps if stage == "training" and not loss] == [4, 5, 6, 7]
+    assert [done for _, done, loss in steps if loss] == [6, 8]
     assert same(resumed, second_phase(silent))
 
 
