@@ -70,7 +70,7 @@ services:
     environment:
       <<: *everclass
       EVERCLASS_RECIPE: ${EVERCLASS_RECIPE:-}
-    volumes: [work:/work]
+    volumes: [work:/var/lib/everclass]
     healthcheck:
       <<: *checks
       test: [CMD, everclass, worker, --check]

@@ -7,10 +7,10 @@ ARG EXTRA_PACKAGES=""
 RUN pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt $EXTRA_PACKAGES
 COPY . .
 RUN pip install --no-cache-dir --no-deps . && useradd --uid 10001 --create-home everclass \
-    && install --directory --owner everclass /work
+    && install --directory --owner everclass /var/lib/everclass
 
 USER 10001
-WORKDIR /work
-ENV EVERCLASS_WORK_DIR=/work
+WORKDIR /var/lib/everclass
+ENV EVERCLASS_WORK_DIR=/var/lib/everclass
 EXPOSE 3000
 CMD ["everclass", "serve", "--host", "0.0.0.0"]

@@ -6,9 +6,9 @@ COPY constraints.txt ./
 RUN pip install --no-cache-dir --constraint constraints.txt torch torchvision timm
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt . \
-    && useradd --uid 10001 --create-home everclass && install --directory --owner everclass /work
+    && useradd --uid 10001 --create-home everclass && install --directory --owner everclass /var/lib/everclass
 
 USER 10001
-WORKDIR /work
-ENV EVERCLASS_WORK_DIR=/work HF_HOME=/work/huggingface
+WORKDIR /var/lib/everclass
+ENV EVERCLASS_WORK_DIR=/var/lib/everclass HF_HOME=/var/lib/everclass/huggingface
 CMD ["everclass", "worker"]
