@@ -74,3 +74,19 @@ def test_uploads_at_once_share_a_class_and_count_each_image_once(settings, index
         batches = list(threads.map(lambda _: upload(Index(settings), {"red": 50}), range(8)))
     assert sorted(batch.id for batch in batches) == list(range(1, 9))
     assert (sum(batch.accepted for batch in batches), len(index.classes)) == (50, 1)
+
+
+@pytest.mark.parametrize("table", ["batches", "classes", "images"])
+def test_an_upload_that_another_overtakes_between_its_reads(settings, index, monkeypatch, table):
+    rivals = [lambda: upload(Index(settings), {"red": 50})]
+    method = "many" if table == "images" else "all"
+    read = getattr(getattr(index, table), method)
+
+    def overtaken(*arguments):
+        while rivals:
+            rivals.pop()()
+        return read(*arguments)
+
+    monkeypatch.setattr(getattr(index, table), method, overtaken)
+    batch = upload(index, {"red": 50})
+    assert (batch.id, batch.accepted, batch.duplicates) == (2, 0, 50)

@@ -25,8 +25,9 @@ class Catalog:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self.classes = {each.id: each for each in index.classes.all()}
+        # In this order, no batch can name a class that arrived between the two reads.
         self.batches = {each.id: each for each in index.batches.all()}
+        self.classes = {each.id: each for each in index.classes.all()}
 
     def existing(self, class_id: int) -> ImageClass:
         found = self.classes.get(class_id)

@@ -130,12 +130,29 @@ class Index:
             write.incr(self.changes_key)
             return step(write)
 
-        return self._transact(counted, [self.changes_key], lease)
+        return self._until_unraced(lambda: self._transact(counted, [self.changes_key], lease))
 
     def rehearse(self, step: Callable[[Write], Result]) -> Result:
         """What `step` would return; its writes are thrown away."""
-        with self.redis.pipeline() as write:
-            return step(write)
+
+
+        def attempt() -> Result:
+            with self.redis.pipeline() as write:
+                return step(write)
+
+        return self._until_unraced(attempt)
+
+    def _until_unraced(self, attempt: Callable[[], Result]) -> Result:
+        """Reads on both sides of another's step may not fit together, so their failure is void."""
+        while True:
+            before = self.changes()
+            try:
+                return attempt()
+            except (RedisError, LeaseLost):
+                raise
+            except Exception:
+                if self.changes() == before:
+                    raise
 
     def while_leased(self, step: Callable[[Write], object], lease: Lease) -> None:
         """For frequent writes that no step reads, which would otherwise starve long steps."""

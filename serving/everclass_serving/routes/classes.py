@@ -63,12 +63,15 @@ def list_images(
     exemplars: Annotated[bool, Query(description="Only those that phases replay.")] = False,
 ) -> Page[ImageInfo]:
     """A class's images, in the order of their ids."""
-    index, catalog = context.index, Catalog(context.index)
+    index = context.index
     kept = live_exemplars(index)
-    digests = index.class_images(catalog.existing(id).id, cursor, -1 if exemplars else limit + 1)
+    digests = index.class_images(id, cursor, -1 if exemplars else limit + 1)
     if exemplars:
         digests = [digest for digest in digests if digest in kept]
-    images = describe_images(catalog, index.images.many(digests[:limit]), kept)
+    stored = index.images.many(digests[:limit])
+    catalog = Catalog(index)  # after the images, so that it has every batch that they name
+    catalog.existing(id)
+    images = describe_images(catalog, stored, kept)
     return Page(
         items=[image for image in images if image.class_id == id],
         next=digests[limit - 1] if len(digests) > limit else None,

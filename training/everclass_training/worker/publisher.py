@@ -62,15 +62,22 @@ class Publisher:
         self._until_current(attempt)
 
     def score_live(self) -> None:
-        maker = self._candidates()
-        if live := maker.now.live:
-            evaluation = maker.evaluate(self._index.bases[live.base], live)
-            publishing.save_evaluation(self._index, self._held, live.id, evaluation)
+        def attempt(maker: Candidates) -> None:
+            if live := maker.now.live:
+                evaluation = maker.evaluate(self._index.bases[live.base], live)
+                publishing.save_evaluation(self._index, self._held, live.id, evaluation)
+
+        self._until_current(attempt)
 
     def _until_current(self, attempt: Callable[[Candidates], None]) -> None:
         while True:
+            maker = self._candidates()
             with suppress(Outdated):
-                return attempt(self._candidates())
+                try:
+                    return attempt(maker)
+                except LookupError:
+                    maker.now.check(self._index)  # an edited image may name a later class
+                    raise
 
     def _fault(self, maker: Candidates, candidate: Candidate) -> str | None:
         base, live = candidate.base, maker.now.live
