@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")] = "everclass"
     work_dir: Path = Field(default_factory=_default_work_dir)
     device: Device = "auto"
+    cores: PositiveInt | None = None
     log_format: Literal["json", "text"] = "json"
 
     api_key: SecretStr | None = None

@@ -6,10 +6,13 @@ from fastapi import Depends, Request
 
 from everclass_core.blobs import Blobs
 from everclass_core.broker import make_celery
+from everclass_core.graph import uses_cuda
 from everclass_core.index.store import Index
+from everclass_core.machine import usable_cores
 from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
 from everclass_serving.classifier import Classifier
+from everclass_serving.scheduling import Batching, CoreSharing
 from everclass_serving.switcher import Switcher
 
 
@@ -19,8 +22,10 @@ class Context:
         self.index = Index(settings)
         self.blobs = Blobs.of(settings)
         self.celery: Any = make_celery(settings)
-        self.switcher = Switcher(self.index, ModelLoader(self.blobs, settings.device))
-        self.classifier = Classifier(settings, self.switcher)
+        cores = settings.cores or max(1, usable_cores() // settings.service_processes)
+        self.switcher = Switcher(self.index, ModelLoader(self.blobs, settings.device, cores))
+        scheduler = Batching() if uses_cuda(settings.device) else CoreSharing(cores)
+        self.classifier = Classifier(settings, self.switcher, scheduler)
         self.spool_dir = settings.work_dir / "spool"
         self.spool_dir.mkdir(parents=True, exist_ok=True)
 

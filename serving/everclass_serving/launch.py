@@ -42,10 +42,8 @@ def check_address(host: str, port: int, settings: Settings) -> str:
 
 def run_service(settings: Settings, ip: str, port: int) -> None:
     disable_telemetry()
-    from everclass_core.runtime import uses_cuda
     from everclass_serving.context import Context
 
-    uses_cuda(settings.device)
     Context(settings).index.check()
     # BentoML wipes parts of its home at start, so each instance has its own.
     with tempfile.TemporaryDirectory(prefix="bentoml-", dir=settings.work_dir) as home:

@@ -3,11 +3,14 @@
 import logging
 import threading
 import time
+import weakref
+from collections.abc import Callable
 
 from redis import RedisError
 
 from everclass_core.errors import EverclassError, Unavailable
 from everclass_core.index.store import Index
+from everclass_core.machine import return_freed_memory
 from everclass_core.records import Version
 from everclass_core.runtime import Model, ModelLoader
 from everclass_serving.metrics.process import note_serving
@@ -28,6 +31,7 @@ class Switcher:
         self._loader = loader
         self._lock = threading.Lock()
         self._failed: tuple[int, float] | None = None  # the version, and when to try it again
+        self._former: Callable[[], Model | None] | None = None
         self._stopped = threading.Event()
 
     def start(self) -> None:
@@ -52,6 +56,9 @@ class Switcher:
     def _follow(self) -> None:
         while not self._stopped.wait(_POLL_SECONDS):
             self._poll()
+            if self._former is not None and self._former() is None:  # its last request has ended
+                self._former = None
+                return_freed_memory()
 
     def _poll(self) -> None:
         try:
@@ -71,14 +78,15 @@ class Switcher:
             return
         version = self._index.versions[wanted]
         try:
-            self.model = self._load(version)
+            model = self._load(version)
         except EverclassError as error:
             self._failed = (wanted, time.monotonic() + _RETRY_SECONDS)
             if error.message != self.load_error:
                 log.error("%s", error.message)
             self.load_error = error.message
         else:
-            self.load_error = None
+            self._former = weakref.ref(self.model) if self.model else lambda: None
+            self.model, self.load_error = model, None
             note_serving(wanted, self.model.trunk.provider)
             log.info("Serving version %d on %s", wanted, self.model.trunk.provider)
 

@@ -1,12 +1,13 @@
 """Each family of backbones, from base 0 through a phase to the graphs that are served."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 from everclass_core.errors import Conflict
+from everclass_core.graph import Graph
 from everclass_core.head import LinearHead
-from everclass_core.runtime import Graph
 from everclass_training.learning.progress import silent
 from everclass_training.worker.export import export_error
 from everclass_training.worker.gate import export_fault
@@ -18,11 +19,27 @@ from tests.support.learning import Pupil, recipe_file
 from tests.support.pictures import training_digits
 
 
-@pytest.mark.parametrize("method", ["default", "vitil", "d3former"])
-def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method):
-    recipe = str(recipe_file(tmp_path, method))
+def operations(blobs, digest):
+    """Each node's kind, and each weight's type."""
+    graph = onnx.load_from_string(blobs.get(digest)).graph
+    types = {onnx.TensorProto.DataType.Name(each.data_type) for each in graph.initializer}
+    return {node.op_type for node in graph.node} | types
+
+
+@pytest.mark.parametrize(
+    ("method", "precision", "sign"),
+    [
+        ("default", "float32", "FLOAT"),
+        ("default", "int8", "MatMulInteger"),
+        ("default", "float16", "FLOAT16"),
+        ("vitil", "float32", "FLOAT"),
+        ("d3former", "float32", "FLOAT"),
+    ],
+)
+def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method, precision, sign):
+    recipe = str(recipe_file(tmp_path, method, f'[backbone]\nprecision = "{precision}"'))
     start = run_start(StartRequest(recipe=recipe, starts=[], present=None, in_use=False), settings)
-    assert export_fault(start.start.export_error) is None
+    assert export_fault(start.start.export_error, precision) is None
     images = {
         blobs.put(data): name.startswith("one") + 1
         for name, data in training_digits("zero", "one").items()
@@ -31,7 +48,9 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
         recipe=start.recipe, parent=start.start, exemplars={}, images=images, absorbed=[1]
     )
     result = run_phase(request, settings, silent, lambda: None)
-    assert export_fault(result.base.export_error) is None
+    assert export_fault(result.base.export_error, precision) is None
+    assert sign in operations(blobs, result.base.trunk_onnx)
+    assert sign in operations(blobs, result.base.top_onnx)
 
     trunk, top = (
         Graph(blobs.get(each), "cpu") for each in (result.base.trunk_onnx, result.base.top_onnx)
@@ -39,11 +58,12 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
     pixels = pixel_reader(blobs, result.base.image_size)(list(images))
     logits = LinearHead.from_bytes(blobs.get(result.base.head)).logits(top(trunk(pixels)))
     assert (logits.argmax(axis=1) + 1 == list(images.values())).mean() > 0.75
-    np.testing.assert_allclose(top(trunk(pixels[:1])), top(trunk(pixels))[:1], atol=1e-2)
+    if precision == "float32":
+        np.testing.assert_allclose(trunk.feed(top, pixels[:1]), top(trunk(pixels))[:1], atol=1e-2)
 
     untrained = Pupil(tmp_path / "other", method).learner.backbone
     with torch.no_grad():
-        assert export_fault(export_error(untrained, trunk, top, pixels))
+        assert export_fault(export_error(untrained, trunk, top, pixels), precision)
 
     other = StartRequest(recipe="small", starts=[], present=result.base, in_use=True)
     with pytest.raises(Conflict, match="rebuild"):

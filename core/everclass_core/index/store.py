@@ -135,7 +135,6 @@ class Index:
     def rehearse(self, step: Callable[[Write], Result]) -> Result:
         """What `step` would return; its writes are thrown away."""
 
-
         def attempt() -> Result:
             with self.redis.pipeline() as write:
                 return step(write)

@@ -22,6 +22,7 @@ from everclass_core.errors import Invalid
 BUILTIN = Path(__file__).with_name("builtin")
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Precision = Literal["float32", "float16", "int8"]
 
 
 class Section(BaseModel):
@@ -34,6 +35,7 @@ class BackboneSpec(Section):
     image_size: PositiveInt = 224
     trained_blocks: NonNegativeInt | Literal["all"] = 2
     patch_mean: bool = False  # with no trained block: the patch tokens' mean joins the embedding
+    precision: Precision = "float32"  # of the exported graphs
     options: dict[str, Any] = {}
 
     @property

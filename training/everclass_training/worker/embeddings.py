@@ -1,7 +1,8 @@
 """Each image's embedding under a base: computed once, by the served graphs, for all workers."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,15 +13,16 @@ from everclass_core.blobs import Blobs
 from everclass_core.errors import DamagedBlob
 from everclass_core.head import Floats
 from everclass_core.index.store import Index
+from everclass_core.machine import usable_cores
 from everclass_core.records import Base
-from everclass_core.runtime import ModelLoader
+from everclass_core.runtime import CUDA_BATCH_SIZES, ModelLoader
 from everclass_core.settings import Settings
 from everclass_training.learning.progress import Report, chunks
 from everclass_training.worker.workspace import pixel_reader, trunk_cache
 
 log = logging.getLogger(__name__)
 
-_IMAGES_AT_A_TIME = 4
+_RUNS_FOR_A_CORE = 8  # between two reports of progress
 _IMAGES_IN_A_SHARD = 512
 _BASES_IN_MEMORY = 3  # the live one, a candidate, and the one that forgetting is measured from
 
@@ -60,15 +62,8 @@ class Embedder:
         """`digests` must not be empty."""
         known = self._catch_up(base)
         missing = [digest for digest in dict.fromkeys(digests) if digest not in known.embeddings]
-        read_pixels = pixel_reader(self.blobs, base.image_size)
-        # The folder is the one that a phase reads, so it does not run the trunk again.
-        activations = ArrayCache(
-            trunk_cache(self._settings, base.trunk_onnx) / "activations",
-            lambda keys: self.loader.trunk(base.trunk_onnx)(read_pixels(keys)),
-        )
         unsaved: dict[str, Floats] = {}
-        for part in chunks(len(missing), _IMAGES_AT_A_TIME, stage, report):
-            rows = self.loader.top(base.top_onnx)(activations.read(missing[part]))
+        for part, rows in self._compute(base, missing, stage, report) if missing else ():
             unsaved.update(zip(missing[part], rows, strict=True))
             if len(unsaved) >= _IMAGES_IN_A_SHARD or part.stop == len(missing):
                 shard = self.blobs.put(pack_shard(list(unsaved), np.stack([*unsaved.values()])))
@@ -78,6 +73,26 @@ class Embedder:
                 unsaved.clear()
                 on_save()
         return np.stack([known.embeddings[digest] for digest in digests])
+
+    def _compute(
+        self, base: Base, digests: list[str], stage: str, report: Report
+    ) -> Iterator[tuple[slice, Floats]]:
+        """On a CPU each image runs by itself, as in the service: int8 scales a batch as a whole."""
+        trunk, top = self.loader.trunk(base.trunk_onnx), self.loader.top(base.top_onnx)
+        read_pixels = pixel_reader(self.blobs, base.image_size)
+        # The folder is the one that a phase reads, so it does not run the trunk again.
+        activations = ArrayCache(
+            trunk_cache(self._settings, base.trunk_onnx) / "activations",
+            lambda keys: trunk(read_pixels(keys)),
+        )
+        cores = self._settings.cores or usable_cores()
+        together = max(CUDA_BATCH_SIZES) if trunk.on_cuda else 1
+        with ThreadPoolExecutor(cores, thread_name_prefix="embed") as threads:
+            for part in chunks(len(digests), _RUNS_FOR_A_CORE * cores * together, stage, report):
+                keys = digests[part]
+                runs = (keys[at : at + together] for at in range(0, len(keys), together))
+                rows = threads.map(lambda run: top(activations.read(run)), runs)
+                yield part, np.concatenate(list(rows))
 
     def _catch_up(self, base: Base) -> _Known:
         key = self._index.embeddings_key(base)

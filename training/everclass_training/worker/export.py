@@ -5,13 +5,16 @@ import logging
 import warnings
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
+from everclass_core.graph import Graph
 from everclass_core.head import unit
 from everclass_core.images import Pixels
-from everclass_core.runtime import Graph
 from everclass_training.learning.backbones.contract import Backbone, Trunk, to_images
+from everclass_training.learning.recipes import Precision
+from everclass_training.worker.precision import in_precision
 
 
 class _TrunkOnPixels(nn.Module):
@@ -24,13 +27,14 @@ class _TrunkOnPixels(nn.Module):
         return activations
 
 
-def export_trunk(backbone: Backbone) -> bytes:
-    return _export(_TrunkOnPixels(backbone.trunk), _blank(backbone), "pixels", "activations")
+def export_trunk(backbone: Backbone, precision: Precision) -> bytes:
+    model = _export(_TrunkOnPixels(backbone.trunk), _blank(backbone), "pixels", "activations")
+    return in_precision(model, precision)
 
 
-def export_top(backbone: Backbone) -> bytes:
+def export_top(backbone: Backbone, precision: Precision) -> bytes:
     activations = _TrunkOnPixels(backbone.trunk)(_blank(backbone))
-    return _export(backbone.top, activations, "activations", "embeddings")
+    return in_precision(_export(backbone.top, activations, "activations", "embeddings"), precision)
 
 
 @torch.no_grad()
@@ -38,7 +42,8 @@ def export_error(backbone: Backbone, trunk: Graph, top: Graph, pixels: Pixels) -
     """The largest distance between torch's and ONNX Runtime's unit embeddings; at most 2."""
     inputs = torch.from_numpy(pixels).to(backbone.trunk.mean.device)
     expected = backbone.eval()(inputs).cpu().numpy()
-    distances = np.linalg.norm(unit(top(trunk(pixels))) - unit(expected), axis=1)
+    served = np.concatenate([trunk.feed(top, image[None]) for image in pixels])
+    distances = np.linalg.norm(unit(served) - unit(expected), axis=1)
     return float(np.nan_to_num(distances, nan=2).max())
 
 
@@ -48,7 +53,9 @@ def _blank(backbone: Backbone) -> Tensor:
     return torch.zeros(shape, dtype=torch.uint8, device=backbone.trunk.mean.device)
 
 
-def _export(module: nn.Module, example: Tensor, input_name: str, output_name: str) -> bytes:
+def _export(
+    module: nn.Module, example: Tensor, input_name: str, output_name: str
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     module = copy.deepcopy(module).cpu().eval()
     for layer in module.modules():
@@ -68,4 +75,5 @@ def _export(module: nn.Module, example: Tensor, input_name: str, output_name: st
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    return bytes(program.model_proto.SerializeToString())
+    model: onnx.ModelProto = program.model_proto
+    return model

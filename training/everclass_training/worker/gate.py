@@ -3,17 +3,23 @@
 import math
 from collections.abc import Sequence
 
-MAX_EXPORT_ERROR = 0.02  # between unit embeddings: a cosine of 0.9998
+from everclass_training.learning.recipes import Precision
+
+# Between unit embeddings: cosines of 0.9998, 0.9988 and 0.97.
+MAX_EXPORT_ERROR: dict[Precision, float] = {"float32": 0.02, "float16": 0.05, "int8": 0.25}
 _STANDARD_ERRORS = 2
 
 
-def export_fault(export_error: float) -> str | None:
-    if export_error <= MAX_EXPORT_ERROR:
+def export_fault(export_error: float, precision: Precision = "float32") -> str | None:
+    if export_error <= MAX_EXPORT_ERROR[precision]:
         return None
-    return (
-        f"The ONNX export disagrees with torch (embeddings differ by {export_error:.3f}): "
-        "choose another backbone, or the versions of torch and ONNX Runtime that are pinned."
+    advice = (
+        "choose another backbone, or the versions of torch and ONNX Runtime that are pinned"
+        if precision == "float32"
+        else f'{precision} does not suit this backbone, so rebuild with precision = "float32"'
     )
+    difference = f"embeddings differ by {export_error:.3f}"
+    return f"The ONNX export disagrees with torch ({difference}): {advice}."
 
 
 def accuracy_fault(

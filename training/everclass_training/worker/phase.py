@@ -5,8 +5,8 @@ from collections.abc import Callable
 import safetensors.torch
 
 from everclass_core.blobs import Blobs
+from everclass_core.graph import Graph
 from everclass_core.records import UNNUMBERED
-from everclass_core.runtime import Graph
 from everclass_core.settings import GIB, Settings
 from everclass_training.learning.checkpoint import Checkpoint
 from everclass_training.learning.device import choose_device
@@ -46,7 +46,7 @@ def run_phase(
     learned = learner.learn(request.images, inputs, report, checkpoint)
 
     report("exporting", 0, 1)
-    top_onnx = export_top(backbone)
+    top_onnx = export_top(backbone, recipe.backbone.precision)
     error = export_error(
         backbone,
         Graph(blobs.get(parent.trunk_onnx), settings.device),

@@ -81,7 +81,9 @@ class Publisher:
 
     def _fault(self, maker: Candidates, candidate: Candidate) -> str | None:
         base, live = candidate.base, maker.now.live
-        if (live is None or base.id != live.base) and (fault := export_fault(base.export_error)):
+        precision = base.recipe.get("backbone", {}).get("precision", "float32")
+        is_new = live is None or base.id != live.base
+        if is_new and (fault := export_fault(base.export_error, precision)):
             return fault
         if live is None:
             return None

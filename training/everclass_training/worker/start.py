@@ -6,8 +6,8 @@ import torch
 
 from everclass_core.blobs import Blobs, digest_of
 from everclass_core.errors import Conflict
+from everclass_core.graph import Graph
 from everclass_core.records import Base
-from everclass_core.runtime import Graph
 from everclass_core.settings import Settings
 from everclass_training.learning.checkpoint import tensors_of
 from everclass_training.learning.device import choose_device
@@ -51,7 +51,8 @@ def run_start(request: StartRequest, settings: Settings) -> StartResult:
 def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
     learner, blobs = Learner.start(recipe, device), Blobs.of(settings)
     backbone, size = learner.backbone, recipe.backbone.image_size
-    trunk, top = export_trunk(backbone), export_top(backbone)
+    precision = recipe.backbone.precision
+    trunk, top = export_trunk(backbone, precision), export_top(backbone, precision)
     blocks = np.random.default_rng(0).integers(0, 256, (3, 4, 4, 3), np.uint8)
     cells = np.arange(size) * 4 // size
     pixels = np.ascontiguousarray(blocks[:, cells][:, :, cells])

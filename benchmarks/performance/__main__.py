@@ -1,0 +1,44 @@
+"""Every figure of docs/performance.md. Each part starts and stops the servers that it needs.
+
+Usage: python -m benchmarks.performance DATA [PART...]
+DATA holds train/ and test/ of class folders, and class-order.txt. Keep the machine idle meanwhile.
+"""
+
+import argparse
+import importlib
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.performance.plan import Plan
+from everclass_core.telemetry import disable_telemetry
+
+PARTS = ("serving", "disturbances", "learning", "scale", "uploads")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; else all")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each contestant gets")
+    parser.add_argument("--seconds", type=float, default=3, help="the least that a turn lasts")
+    parser.add_argument("--recipe", action="append", help="in place of the part's own; repeatable")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}: choose from {', '.join(PARTS)}")
+    if not (arguments.data / "class-order.txt").is_file():
+        parser.error(f"{arguments.data} needs train/, test/ and class-order.txt")
+    for name in [name for name in os.environ if name.startswith("EVERCLASS_")]:
+        del os.environ[name]  # the defaults are what is measured, and no other instance is touched
+    os.environ["EVERCLASS_DEVICE"] = "cpu"
+    disable_telemetry()
+    for part in arguments.parts or PARTS:
+        with tempfile.TemporaryDirectory(prefix=f"everclass-{part}-") as folder:
+            plan = Plan(
+                arguments.data, Path(folder), arguments.rounds, arguments.seconds, arguments.recipe
+            )
+            importlib.import_module(f"benchmarks.performance.{part}").run(plan)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""LitServe on the same ONNX graphs. It does not batch, which on a CPU only adds waiting."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import litserve
+from fastapi import Body
+
+from benchmarks.performance.bare import BareGraphs, Ends
+from everclass_core.arrays import Array
+
+
+class Peer(litserve.LitAPI):
+    def setup(self, device: str) -> None:
+        folder = Path(os.environ["PEER_MODEL"])
+        self._ends = Ends(folder)
+        self._graphs = BareGraphs(folder, int(os.environ["PEER_THREADS"]))
+        self._reduced = os.environ["PEER_REDUCED"] == "True"
+
+    def decode_request(self, request: Annotated[bytes, Body()]) -> Array:
+        return self._ends.pixels(self._ends.open(request, reduced=self._reduced))
+
+    def predict(self, pixels: Array) -> Array:
+        return self._graphs(pixels[None])
+
+    def encode_response(self, embeddings: Array) -> dict:
+        return self._ends.answers(embeddings)[0]
+
+
+if __name__ == "__main__":
+    server = litserve.LitServer(
+        Peer(api_path="/classify"),
+        accelerator="cpu",
+        workers_per_device=int(os.environ["PEER_PROCESSES"]),
+        timeout=False,
+        fast_queue=os.environ["PEER_FAST_QUEUE"] == "True",
+    )
+    server.run(
+        host="127.0.0.1",
+        port=int(sys.argv[1]),
+        num_api_servers=1,
+        log_level="warning",
+        generate_client_file=False,
+    )

@@ -1,0 +1,104 @@
+"""Starting the peers, each in the settings that may be its best."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from benchmarks.performance.instance import free_port
+from benchmarks.performance.load import Target, load
+
+_ROOT = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class Setup:
+    server: Literal["BentoML", "LitServe"]
+    processes: int
+    threads: int
+    fast_queue: bool = False  # LitServe's ZeroMQ transport
+    reduced: bool = False  # decoding JPEGs at reduced scale, as Everclass does
+
+    @property
+    def name(self) -> str:
+        return f"{self.server}, reduced decoding" if self.reduced else self.server
+
+    def __str__(self) -> str:
+        return f"{self.processes}×{self.threads}{', ZeroMQ' if self.fast_queue else ''}"
+
+
+def setups(cores: int) -> list[Setup]:
+    return [
+        Setup("BentoML", 1, cores),
+        Setup("BentoML", cores, 1),
+        Setup("LitServe", 1, cores, fast_queue=True),
+        Setup("LitServe", cores, 1, fast_queue=True),
+        Setup("LitServe", cores, 1, fast_queue=True, reduced=True),
+    ]
+
+
+class Peer:
+    """It is stopped between its turns, so that its polling costs the others nothing."""
+
+    def __init__(self, setup: Setup, model: Path, photo: bytes) -> None:
+        self.setup, port = setup, free_port()
+        if setup.server == "BentoML":
+            self.target = Target(port, "/classify", form_field="images")
+            service = "benchmarks.performance.peer_bentoml:Peer"
+            command = ["bentoml", "serve", service, "--host", "127.0.0.1", "--port", str(port)]
+        else:
+            self.target = Target(port, "/classify")
+            command = ["benchmarks.performance.peer_litserve", str(port)]
+        variables = {f"PEER_{name.upper()}": str(value) for name, value in vars(setup).items()}
+        variables |= {"PEER_MODEL": str(model), "BENTOML_HOME": str(model / f"home-{port}")}
+        self._log = model / f"{port}.log"
+        with self._log.open("w") as log:
+            self._process = psutil.Popen(
+                [sys.executable, "-m", *command],
+                env=os.environ | variables,
+                cwd=_ROOT,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        try:
+            self._warm_up(photo)
+        except BaseException:
+            self.close()
+            raise
+        self._tell_all("suspend")
+
+    def _warm_up(self, photo: bytes) -> None:
+        deadline = time.monotonic() + 120
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with suppress(ConnectionError):
+                # Long enough for BentoML's batcher to finish learning the model's timing.
+                if not load(self.target, [photo], 1, 0).failed:
+                    load(self.target, [photo], 8, 5)
+                    return
+            time.sleep(0.5)
+        raise SystemExit(f"{self.setup.name} did not start:\n{self._log.read_text()[-2000:]}")
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        self._tell_all("resume")
+        try:
+            yield
+        finally:
+            self._tell_all("suspend")
+
+    def close(self) -> None:
+        self._tell_all("kill")
+        self._process.wait()
+
+    def _tell_all(self, action: str) -> None:
+        with suppress(psutil.NoSuchProcess):
+            for process in (self._process, *self._process.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    getattr(process, action)()

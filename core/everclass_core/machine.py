@@ -1,0 +1,38 @@
+"""What this process may use of its machine, and giving back what it no longer needs."""
+
+import ctypes
+import functools
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
+
+
+def usable_cores(limit_file: Path = _CPU_LIMIT) -> int:
+    """A container sees all of its host's cores, and is throttled if it starts a thread on each."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no file, or "max"
+        quota, period = map(int, limit_file.read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
+
+
+@functools.cache
+def gpu_present() -> bool:
+    """Asks the driver, since ONNX Runtime lists CUDA as available on machines without it."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return not failed and count.value > 0
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what was freed between blocks still in use, such as a former model's weights."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)

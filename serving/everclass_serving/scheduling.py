@@ -1,0 +1,83 @@
+"""How images that wait together share the processor. Each waits on a thread of its own."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from everclass_core.head import Floats
+from everclass_core.images import Pixels
+from everclass_core.runtime import CUDA_BATCH_SIZES, Model
+
+
+class CoreSharing:
+    """A CPU gains nothing from batches: each image gets a core, or all cores if some would idle."""
+
+    def __init__(self, cores: int) -> None:
+        self.threads = cores
+        self._all_cores = threading.Lock()
+
+    def embed(self, model: Model, pixels: Pixels, unanswered: int) -> Floats:
+        if unanswered >= self.threads:
+            return model.embed(pixels[None])
+        with self._all_cores:
+            return model.embed(pixels[None], wide=True)
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    model: Model
+    pixels: Pixels
+    embedding: Future[Floats] = field(default_factory=Future)
+
+
+class Batching:
+    """For a GPU. A batch is whatever arrived during the last one, so no image waits for company."""
+
+    threads = 2 * max(CUDA_BATCH_SIZES)  # one batch is decoded while another runs
+
+    def __init__(self) -> None:
+        self._waiting: deque[_Waiting] = deque()
+        self._running = False
+        self._changed = threading.Condition()
+
+    def embed(self, model: Model, pixels: Pixels, unanswered: int) -> Floats:
+        own = _Waiting(model, pixels)
+        self._waiting.append(own)
+        while batch := self._take_turn(own):
+            try:
+                _run(batch)
+            finally:
+                with self._changed:
+                    self._running = False
+                    self._changed.notify_all()
+        return own.embedding.result()
+
+    def _take_turn(self, own: _Waiting) -> list[_Waiting]:
+        """The oldest images of one version, or none if another thread has answered `own`."""
+        with self._changed:
+            self._changed.wait_for(lambda: own.embedding.done() or not self._running)
+            if own.embedding.done():
+                return []
+            self._running, batch = True, [self._waiting.popleft()]
+            while self._waiting and self._waiting[0].model is batch[0].model:
+                if len(batch) == max(CUDA_BATCH_SIZES):
+                    break
+                batch.append(self._waiting.popleft())
+            return batch
+
+
+def _run(batch: list[_Waiting]) -> None:
+    size = next(each for each in CUDA_BATCH_SIZES if each >= len(batch))
+    images = [each.pixels for each in batch]
+    try:
+        padded = np.stack(images + images[:1] * (size - len(batch)))
+        embeddings = batch[0].model.embed(padded, wide=True)  # in case it fell back to the CPU
+    except Exception as error:
+        for each in batch:
+            each.embedding.set_exception(error)
+    else:
+        for at, each in enumerate(batch):
+            each.embedding.set_result(embeddings[at : at + 1])
