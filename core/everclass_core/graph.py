@@ -1,6 +1,8 @@
 """One exported graph on ONNX Runtime."""
 
+import functools
 import logging
+import threading
 from typing import Any
 
 from everclass_core.arrays import Array
@@ -12,6 +14,8 @@ from everclass_core.telemetry import disable_telemetry
 log = logging.getLogger(__name__)
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+_setting_up = threading.Lock()
 
 
 def uses_cuda(device: Device) -> bool:
@@ -68,12 +72,28 @@ class Graph:
         return output
 
 
-def _session(onnx: bytes, cuda: bool, threads: int) -> Any:
+@functools.cache
+def _onnxruntime() -> Any:
     disable_telemetry()
-    import onnxruntime  # only now, because it reads the telemetry switch on import
+    import onnxruntime as ort  # only now, because it reads the telemetry switch on import
 
+    # One arena for all sessions' working memory; one each would cost a third more in all.
+    arena = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(arena, ort.OrtArenaCfg({"arena_extend_strategy": 0}))
+    return ort
+
+
+def _session(onnx: bytes, cuda: bool, threads: int) -> Any:
+    with _setting_up:
+        onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_mem_pattern = cuda
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    # Weights stay out of the arena, which never shrinks.
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     # A trunk and a top run in turn; idle threads of the one must not spin against the other.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers: list[Any] = [CPU]

@@ -9,6 +9,10 @@ from pathlib import Path
 
 _CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 
+# Requests come first, then quick versions, then phases. Against a request, each gets about a
+# quarter and a tenth of a core: never nothing, so that constant traffic cannot stop learning.
+WORKER_NICENESS, PHASE_NICENESS = 5, 10
+
 
 def usable_cores(limit_file: Path = _CPU_LIMIT) -> int:
     """A container sees all of its host's cores, and is throttled if it starts a thread on each."""
@@ -18,6 +22,20 @@ def usable_cores(limit_file: Path = _CPU_LIMIT) -> int:
         quota, period = map(int, limit_file.read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
+
+
+def give_way(niceness: int) -> None:
+    """For this thread, and the threads and processes that it starts."""
+    os.nice(max(0, niceness - os.nice(0)))
+
+
+def make_session_give_way(leader: int, niceness: int) -> None:
+    """Linux first shares the processor equally among sessions, however nice their processes are.
+
+    BentoML gives each service process a session of its own, so niceness alone would do nothing.
+    """
+    with suppress(OSError):  # another system, or one that does not group by session
+        Path(f"/proc/{leader}/autogroup").write_text(str(niceness))
 
 
 @functools.cache

@@ -70,6 +70,4 @@ class ModelLoader:
         if graph.on_cuda:
             for count in CUDA_BATCH_SIZES:
                 graph(one.repeat(count, axis=0))
-        elif self._cores > 1:
-            graph(one, wide=True)
         return graph(one)

@@ -14,7 +14,7 @@ from everclass_core.records import Version
 from everclass_core.runtime import Model
 from everclass_core.settings import Settings
 from everclass_serving.metrics.process import note_predictions
-from everclass_serving.scheduling import Batching, CoreSharing
+from everclass_serving.scheduling import Scheduler
 from everclass_serving.switcher import Switcher
 
 NamedImage = tuple[str, bytes]
@@ -24,9 +24,7 @@ _MIN_IMAGES_AT_A_TIME = 8
 
 
 class Classifier:
-    def __init__(
-        self, settings: Settings, switcher: Switcher, scheduler: CoreSharing | Batching
-    ) -> None:
+    def __init__(self, settings: Settings, switcher: Switcher, scheduler: Scheduler) -> None:
         self._settings = settings
         self._switcher = switcher
         self._scheduler = scheduler

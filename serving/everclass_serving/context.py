@@ -23,8 +23,9 @@ class Context:
         self.blobs = Blobs.of(settings)
         self.celery: Any = make_celery(settings)
         cores = settings.cores or max(1, usable_cores() // settings.service_processes)
-        self.switcher = Switcher(self.index, ModelLoader(self.blobs, settings.device, cores))
         scheduler = Batching() if uses_cuda(settings.device) else CoreSharing(cores)
+        loader = ModelLoader(self.blobs, settings.device, cores)
+        self.switcher = Switcher(self.index, loader, scheduler)
         self.classifier = Classifier(settings, self.switcher, scheduler)
         self.spool_dir = settings.work_dir / "spool"
         self.spool_dir.mkdir(parents=True, exist_ok=True)

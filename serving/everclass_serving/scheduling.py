@@ -2,7 +2,9 @@
 
 import threading
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,12 +20,24 @@ class CoreSharing:
     def __init__(self, cores: int) -> None:
         self.threads = cores
         self._all_cores = threading.Lock()
+        self._lent = 0
 
     def embed(self, model: Model, pixels: Pixels, unanswered: int) -> Floats:
-        if unanswered >= self.threads:
+        if unanswered + self._lent >= self.threads:
             return model.embed(pixels[None])
         with self._all_cores:
             return model.embed(pixels[None], wide=True)
+
+    @contextmanager
+    def lending_a_core(self) -> Iterator[None]:
+        """For a load. A wide run goes at its slowest thread's pace, so one is let finish first."""
+        self._lent += 1
+        try:
+            if self._all_cores.acquire(timeout=1):
+                self._all_cores.release()
+            yield
+        finally:
+            self._lent -= 1
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,9 @@ class Batching:
                     self._changed.notify_all()
         return own.embedding.result()
 
+    def lending_a_core(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def _take_turn(self, own: _Waiting) -> list[_Waiting]:
         """The oldest images of one version, or none if another thread has answered `own`."""
         with self._changed:
@@ -67,6 +84,9 @@ class Batching:
                     break
                 batch.append(self._waiting.popleft())
             return batch
+
+
+Scheduler = CoreSharing | Batching
 
 
 def _run(batch: list[_Waiting]) -> None:

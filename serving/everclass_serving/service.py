@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import bentoml
-from bentoml._internal.server.http.traffic import TimeoutMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from everclass_core.api import Classification
@@ -40,25 +39,23 @@ class ApiFirst:
         await (api if ours else self._app)(scope, receive, send)
 
 
-class UntimedService(bentoml.Service[Any]):
-    """Without BentoML's timeout, which no setting removes.
+class ApiFirstService(bentoml.Service[Any]):
+    """Puts the API ahead of BentoML's middleware too, above all its timeout.
 
-    A short one would cut off uploads. A long one fills memory, because each request's timer is
-    kept until it expires.
+    No setting removes that. A short one would cut off uploads, and a long one fills memory,
+    because each request's timer is kept until it expires.
     """
 
     def to_asgi(self, is_main: bool = True) -> Any:
         app: Any = super().to_asgi(is_main)
-        app.user_middleware = [
-            each for each in app.user_middleware if each.cls is not TimeoutMiddleware
-        ]
+        app.add_middleware(ApiFirst)
         return app
 
 
 @bentoml.service(
     name="everclass",
     workers=settings.service_processes,
-    service_class=UntimedService,
+    service_class=ApiFirstService,
     metrics={"enabled": False},  # its own add series for every path ever asked for
     logging={"access": {"enabled": False}},
 )
@@ -84,6 +81,3 @@ class Everclass:
         # the process; over HTTP, `ApiFirst` answers.
         images = [(file.name, file.read_bytes()) for file in files]
         return await self._context.classifier.classify(images, top_k)
-
-
-Everclass.add_asgi_middleware(ApiFirst)  # type: ignore[attr-defined]

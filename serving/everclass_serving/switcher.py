@@ -14,6 +14,7 @@ from everclass_core.machine import return_freed_memory
 from everclass_core.records import Version
 from everclass_core.runtime import Model, ModelLoader
 from everclass_serving.metrics.process import note_serving
+from everclass_serving.scheduling import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +24,13 @@ _CATCH_UP_SECONDS = 30.0
 
 
 class Switcher:
-    def __init__(self, index: Index, loader: ModelLoader) -> None:
+    def __init__(self, index: Index, loader: ModelLoader, scheduler: Scheduler) -> None:
         self.model: Model | None = None
         """Requests read this once, so that each is answered by one version throughout."""
         self.load_error: str | None = None
         self._index = index
         self._loader = loader
+        self._scheduler = scheduler
         self._lock = threading.Lock()
         self._failed: tuple[int, float] | None = None  # the version, and when to try it again
         self._former: Callable[[], Model | None] | None = None
@@ -58,7 +60,8 @@ class Switcher:
             self._poll()
             if self._former is not None and self._former() is None:  # its last request has ended
                 self._former = None
-                return_freed_memory()
+                with self._lock, self._scheduler.lending_a_core():
+                    return_freed_memory()
 
     def _poll(self) -> None:
         try:
@@ -92,7 +95,8 @@ class Switcher:
 
     def _load(self, version: Version) -> Model:
         try:
-            return self._loader.load(version)
+            with self._scheduler.lending_a_core():
+                return self._loader.load(version)
         except Exception as error:  # ONNX Runtime's exceptions share no base class
             raise Unavailable(
                 "version_does_not_load", f"Version {version.id} does not load. {error}"

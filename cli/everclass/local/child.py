@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from everclass.local import tether
+from everclass_core.machine import WORKER_NICENESS, make_session_give_way
 
 _MAX_BACKOFF_SECONDS = 30.0
 _HEALTHY_AFTER_SECONDS = 30.0
@@ -40,6 +41,8 @@ class Child:
                 start_new_session=True,  # Ctrl-C reaches only `up`, which stops them in order
                 pass_fds=[self._lock],  # the folder stays locked until the last of them is gone
             )
+        if self.name == "worker":
+            make_session_give_way(self._process.pid, WORKER_NICENESS)
 
     @property
     def ended(self) -> bool:

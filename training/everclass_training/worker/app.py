@@ -16,6 +16,7 @@ from everclass_core.index.feedback import close_overdue
 from everclass_core.index.store import Index
 from everclass_core.index.workers import announce, own_name
 from everclass_core.logs import configure_logs
+from everclass_core.machine import WORKER_NICENESS, give_way
 from everclass_core.records import Lane
 from everclass_core.settings import Settings
 from everclass_core.telemetry import disable_telemetry
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings) -> None:
+    give_way(WORKER_NICENESS)
     disable_telemetry()
     configure_logs(settings)
     index, stopping = Index(settings), threading.Event()

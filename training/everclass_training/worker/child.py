@@ -10,17 +10,18 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from everclass_core.errors import Unavailable
+from everclass_core.machine import PHASE_NICENESS, make_session_give_way
 from everclass_training.worker.messages import Event, Request
 
 
 def run_child(request: Request, watch: Callable[[Event], None]) -> Event:
     """Returns the result. `watch` runs several times a second; if it raises, the child dies."""
     command = [sys.executable, "-P", "-m", "everclass_training.worker.child_main", str(os.getpid())]
-    # Its own group, to be spared a terminal's Ctrl-C, but not its own session: Linux shares the
-    # processor equally among sessions, however nice their processes are.
+    # Its own session, which is spared a terminal's Ctrl-C and can be given a low priority.
     child = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )
+    make_session_give_way(child.pid, PHASE_NICENESS)
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_converse, args=(child, request, lines), daemon=True).start()
     try:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from everclass_core.errors import EverclassError
 from everclass_core.lifetime import when_orphaned
 from everclass_core.logs import configure_logs, log_context
+from everclass_core.machine import PHASE_NICENESS, give_way
 from everclass_core.settings import Settings, load_settings
 from everclass_training.worker.messages import Event, Failure, Request
 from everclass_training.worker.stages import overall_progress
@@ -15,7 +16,7 @@ from everclass_training.worker.stages import overall_progress
 
 def main() -> None:
     when_orphaned(int(sys.argv[1]), lambda: os._exit(1))
-    os.nice(10)  # classification comes first
+    give_way(PHASE_NICENESS)
     # Libraries print; only events may reach the worker's pipe.
     events = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

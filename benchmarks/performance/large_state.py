@@ -1,0 +1,110 @@
+"""A classifier with many classes and images, without the hours that learning them would take.
+
+The catalog, the jobs, the heads and the versions are made by Everclass's own code. Two things are
+made up: the stored images' embeddings, drawn around a centre for each class, and the phase, which
+picks exemplars and fits a head but leaves the backbone as it is.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from everclass_core.blobs import Blobs, digest_of
+from everclass_core.head import Floats, unit
+from everclass_core.index.edits import rename_class
+from everclass_core.index.store import Index
+from everclass_core.index.uploads import Upload, add_batch
+from everclass_core.records import UNNUMBERED
+from everclass_core.runtime import ModelLoader
+from everclass_core.settings import Settings
+from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.recipes import Recipe
+from everclass_training.worker.embeddings import pack_shard
+from everclass_training.worker.messages import Event, PhaseResult, Request
+from everclass_training.worker.phase_lane import PhaseLane
+from everclass_training.worker.quick_lane import QuickLane
+from everclass_training.worker.runner import Runner
+
+IMAGES_OF_A_CLASS = 50
+_CLASSES_IN_A_BATCH = 10
+_STEPS = 2
+_SPREAD = 0.6  # of a class's images, against 1 for its centre
+
+
+def fill(settings: Settings, classes: int, versions: int) -> None:
+    """For an empty instance whose worker is at rest. Renames make up the number of versions."""
+    filler = _Filler(settings)
+    for step in np.split(np.arange(classes), _STEPS):
+        for labels in np.split(step, len(step) // _CLASSES_IN_A_BATCH):
+            filler.upload([f"class {number}" for number in labels])
+        filler.learn()
+    while (count := len(filler.index.versions)) < versions:
+        rename_class(filler.index, 1, f"class 0, name {count}", "benchmark")
+    filler.learn()
+
+
+class _Filler:
+    def __init__(self, settings: Settings) -> None:
+        self.index, self._blobs = Index(settings), Blobs.of(settings)
+        start = self.index.working_base(None)
+        assert start is not None
+        self._start, loader = start, ModelLoader(self._blobs, "cpu")
+        blank = np.zeros((1, start.image_size, start.image_size, 3), np.uint8)
+        self._width = loader.top(start.top_onnx)(loader.trunk(start.trunk_onnx)(blank)).shape[1]
+        self._random = np.random.default_rng(0)
+        self._embeddings: dict[str, Floats] = {}
+        quick, phases = (
+            QuickLane(settings, self.index),
+            PhaseLane(settings, self.index, self._phase),
+        )
+        self._runners = [
+            Runner(settings, self.index, "quick", quick.work, threading.Event()),
+            Runner(settings, self.index, "full", phases.work, threading.Event()),
+        ]
+
+    def upload(self, labels: list[str]) -> None:
+        uploads, points = [], []
+        for label in labels:
+            names = [f"{label}/{number}.jpg" for number in range(IMAGES_OF_A_CLASS)]
+            uploads += [Upload(name, label, digest_of(name.encode())) for name in names]
+            centre, *offsets = self._random.standard_normal((len(names) + 1, self._width))
+            points += [np.float32(centre + _SPREAD * offset) for offset in offsets]
+        digests = [upload.digest for upload in uploads]
+        self._embeddings.update(zip(digests, points, strict=True))
+        self.index.redis.sadd(self.index.embeddings_key(self._start), self._shard(digests))
+        add_batch(self.index, uploads, [], "train", "benchmark")
+
+    def learn(self) -> None:
+        for runner in self._runners:
+            runner.drain(lambda: None)
+
+    def _shard(self, digests: list[str]) -> str:
+        return self._blobs.put(pack_shard(digests, self._points(digests)))
+
+    def _points(self, digests: list[str]) -> Floats:
+        return np.stack([self._embeddings[digest] for digest in digests])
+
+    def _phase(self, request: Request, watch: Callable[[Event], None]) -> Event:
+        phase = request.phase
+        assert phase is not None
+        recipe, members = Recipe.model_validate(phase.recipe), defaultdict(list, phase.exemplars)
+        for digest, class_id in phase.images.items():
+            members[class_id].append(digest)
+        quota = recipe.exemplars.quota(len(members))
+        exemplars = {class_id: digests[:quota] for class_id, digests in members.items()}
+        digests = [digest for each in exemplars.values() for digest in each]
+        rows = np.array([row for row, each in enumerate(exemplars.values()) for _ in each])
+        points, spec = unit(self._points(digests)), recipe.head
+        head = Discriminant.fit(points, rows, len(exemplars), spec.shrinkage, spec.scale).head()
+        base = phase.parent.but(
+            id=UNNUMBERED,
+            parent=phase.parent.id,
+            head=self._blobs.put(head.to_bytes()),
+            phases=phase.parent.phases + 1,
+            classes=list(exemplars),
+            absorbed=phase.absorbed,
+        )
+        shard = self._shard(digests)
+        return Event(phase=PhaseResult(base=base, exemplars=exemplars, embeddings=shard, device=""))

@@ -1,0 +1,59 @@
+"""An upload beside one ten times as large: the time until its 202, and the service's memory."""
+
+import io
+import statistics
+import tarfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.performance.instance import Instance, peak_mb, resident_mb
+from benchmarks.performance.plan import Plan, print_table
+
+SIZES = (2_000, 20_000)
+_CLASSES = 100
+
+
+def run(plan: Plan) -> None:
+    archives = {size: _pack(plan, size) for size in SIZES}
+    measures = defaultdict(list)
+    for turn in range(plan.rounds):
+        for size, archive in archives.items():
+            with Instance(plan.scratch / f"{turn}-{size}", "small") as ours:
+                ours.worker().suspend()  # learning the batch is not what is timed
+                measures[size].append(_upload(ours, archive, size))
+                ours.worker().resume()
+    rows = [
+        [
+            f"{size:,}",
+            f"{archives[size].stat().st_size / 1e6:.0f}",
+            *(f"{statistics.median(each):.1f}" for each in zip(*measures[size], strict=True)),
+        ]
+        for size in SIZES
+    ]
+    header = ["photos", "MB", "seconds", "resident MB before", "at the peak", "afterwards"]
+    print_table("Uploads of a tar, each to a new service; medians", header, rows)
+
+
+def _upload(ours: Instance, archive: Path, size: int) -> tuple[float, ...]:
+    service = ours.service()
+    before, began = resident_mb(service), time.monotonic()
+    with peak_mb(service) as peak:
+        batch = ours.client.upload(archive)
+    seconds = time.monotonic() - began
+    if batch.accepted != size:
+        raise SystemExit(f"Only {batch.accepted} of {size} photos were accepted.")
+    time.sleep(1)
+    return seconds, before, peak(), resident_mb(service)
+
+
+def _pack(plan: Plan, size: int) -> Path:
+    """Real photos, repeated. A number after each one's end makes it a new file."""
+    photos, path = plan.photos(500), plan.scratch / f"{size}.tar"
+    with tarfile.open(path, "w") as tar:
+        for number in range(size):
+            data = photos[number % len(photos)] + str(number).encode()
+            member = tarfile.TarInfo(f"class {number % _CLASSES}/{number}.jpg")
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return path
