@@ -64,6 +64,7 @@ services:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:3000/readyz')"]
 
   worker:
+    cpu_shares: 128  # an eighth of the service's, so that learning gives way to requests
     <<: *role
     build: {context: ., dockerfile: docker/worker.Dockerfile}
     command: [everclass, worker]

@@ -75,6 +75,14 @@ class VersionHead:
             np.add.at(by_class.T, self.columns, odds.T)
         return np.asarray(by_class / by_class.sum(axis=1, keepdims=True))
 
+    def best(self, embeddings: Floats) -> Indices:
+        """The likeliest class's position, without the probabilities unless classes are merged."""
+        if len(self.columns) == self.columns.max() + 1:
+            positions: Indices = self.columns[self.layer.logits(embeddings).argmax(axis=1)]
+        else:
+            positions = self.probabilities(embeddings).argmax(axis=1)
+        return positions
+
     def familiarity(self, embeddings: Floats) -> Floats:
         """The cosine to the nearest class mean."""
         nearest: Floats = _products(embeddings, self.layer.means).max(axis=1)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,8 +35,15 @@ def make_session_give_way(leader: int, niceness: int) -> None:
 
     BentoML gives each service process a session of its own, so niceness alone would do nothing.
     """
-    with suppress(OSError):  # another system, or one that does not group by session
-        Path(f"/proc/{leader}/autogroup").write_text(str(niceness))
+    for _ in range(5):
+        try:
+            Path(f"/proc/{leader}/autogroup").write_text(str(niceness))
+        except BlockingIOError:  # Linux allows ten such changes a second
+            time.sleep(0.1)
+            continue
+        except OSError:  # another system, or one that does not group by session
+            pass
+        return
 
 
 @functools.cache

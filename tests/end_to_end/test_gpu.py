@@ -10,10 +10,10 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("method", ["default", "vitil", "d3former"])
+@pytest.mark.parametrize("method", ["default", "fast", "vitil", "d3former"])
 def test_training_and_serving_both_run_on_cuda(tmp_path, method):
     assert torch.cuda.is_available(), "`make test-gpu` needs a CUDA device"
-    recipe = "default" if method == "default" else recipe_file(tmp_path, method)
+    recipe = method if method in ("default", "fast") else recipe_file(tmp_path, method)
     settings = {"device": "cuda", "max_forgetting": 100}
     with Up(tmp_path / "data", "--recipe", recipe, **settings) as up, Client(up.url) as client:
         for labels in (("zero", "one"), ("two",)):

@@ -1,5 +1,7 @@
 import signal
 import socket
+from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
@@ -23,6 +25,12 @@ def answers(url):
         return None
 
 
+def gives_way(process, niceness):
+    session = Path(f"/proc/{process.pid}/autogroup")
+    grouped = session.read_text() if session.exists() else ""
+    return process.nice() >= niceness and (not grouped or grouped.endswith(f"nice {niceness}\n"))
+
+
 def test_nothing_outlives_up_and_nothing_accepted_is_lost(data):
     with Up(data) as up, Client(up.url) as client:
         before = answers(up.url)
@@ -36,6 +44,8 @@ def test_nothing_outlives_up_and_nothing_accepted_is_lost(data):
             if connection.status == psutil.CONN_LISTEN
         }
         assert listening == {"127.0.0.1"}
+        for words, niceness in (("everclass worker", 5), ("child_main", 10)):
+            eventually(partial(gives_way, up.find(words), niceness))
         assert "in use by another" in one_line(
             everclass("up", "--data", data, "--port", free_port())
         )

@@ -4,10 +4,13 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from scipy.special import softmax
 
 from everclass_core.errors import Conflict
 from everclass_core.graph import Graph
 from everclass_core.head import LinearHead
+from everclass_core.records import Preprocessing, Version, VersionClass
+from everclass_serving.standalone import standalone_onnx
 from everclass_training.learning.progress import silent
 from everclass_training.worker.export import export_error
 from everclass_training.worker.gate import export_fault
@@ -60,6 +63,18 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
     assert (logits.argmax(axis=1) + 1 == list(images.values())).mean() > 0.75
     if precision == "float32":
         np.testing.assert_allclose(trunk.feed(top, pixels[:1]), top(trunk(pixels))[:1], atol=1e-2)
+
+    version = Version(
+        trunk_onnx=result.base.trunk_onnx,
+        top_onnx=result.base.top_onnx,
+        head=result.base.head,
+        rows=[1, 2],
+        preprocessing=Preprocessing(size=result.base.image_size),
+        classes=[VersionClass(id=n, label=str(n), step=1) for n in (1, 2)],
+        covers=[1],
+    )
+    alone = Graph(standalone_onnx(version, blobs), "cpu")(pixels)
+    np.testing.assert_allclose(alone, softmax(logits, axis=1), atol=0.05)
 
     untrained = Pupil(tmp_path / "other", method).learner.backbone
     with torch.no_grad():

@@ -122,6 +122,7 @@ def test_images_are_paged_and_shown_and_mistakes_are_broken_down(client, lanes):
     assert Image.open(io.BytesIO(thumbnail)).getpixel((5, 5))[0] > 150
     newest = httpx.get(f"{client.url}/v1/models?order=newest&limit=3").json()
     assert ([each["version"] for each in newest["items"]], newest["next"]) == ([4, 3, 2], "1")
+    assert newest["items"] == [httpx.get(f"{client.url}/v1/models/{n}").json() for n in (4, 3, 2)]
 
     lanes.upload(split="test", red=("green", 2))
     lanes.quick()

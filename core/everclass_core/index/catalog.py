@@ -92,7 +92,7 @@ class Catalog:
         left, joined = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
         class_lists = set()
         for side, sign, members in ((before, -1, left), (images, 1, joined)):
-            for digest in images.keys() & side.keys():
+            for digest in (each for each in images if each in side):
                 held_out = side[digest].held_out is not None
                 for batch, class_id in side[digest].class_by_batch.items():
                     changes[batch, held_out][class_id] += sign

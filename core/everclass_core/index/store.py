@@ -64,13 +64,15 @@ class Table(Generic[Key, Row]):
 
     def many(self, keys: Iterable[Key]) -> dict[Key, Row]:
         """Those that exist, in the order asked for."""
-        found = {}
+        return {key: self._row_type.model_validate_json(text) for key, text in self.texts(keys)}
+
+    def texts(self, keys: Iterable[Key]) -> Iterator[tuple[Key, str]]:
+        """The same, as stored."""
         remaining = iter(keys)
         while chunk := list(islice(remaining, 5000)):
             for key, text in zip(chunk, self._redis.hmget(self._key, chunk), strict=True):
                 if text is not None:
-                    found[key] = self._row_type.model_validate_json(text)
-        return found
+                    yield key, text
 
     def all(self) -> list[Row]:
         """In no particular order."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from everclass_core.errors import Invalid
 from everclass_core.index.catalog import Catalog
@@ -25,6 +26,7 @@ HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 30
 MIN_IMAGES_TO_HOLD_OUT = 5
 MAX_STORED_SKIPS = 1000
+_RECORDS_AT_A_TIME = 2000  # as objects, which take several times the memory of their JSON
 
 _NOTHING_NEW = JobWarning(
     code="nothing_new", message="Every image was already here, so nothing is learned."
@@ -119,26 +121,32 @@ class Sorter:
 
     def add_to(self, write: Write, batch: Batch, roles: Mapping[str, Source]) -> Batch:
         """`roles` holds out images that come for the first time; the others keep their role."""
-        images = {}
-        for digest, (upload, image_class) in self.accepted.items():
-            first = StoredImage(
-                name="", size=upload.size, held_out=roles.get(digest), class_by_batch={}
-            )
-            image = self.stored.get(digest, first)
-            uses = image.class_by_batch | {batch.id: image_class.id}
-            images[digest] = image.but(name=upload.name, class_by_batch=uses)
+        roles_taken = (
+            self.stored[digest].held_out if digest in self.stored else roles.get(digest)
+            for digest in self.accepted
+        )
         labels = Counter(image_class.label for _, image_class in self.accepted.values())
         grown = batch.but(
-            accepted=batch.accepted + len(images),
+            accepted=batch.accepted + len(self.accepted),
             duplicates=batch.duplicates + self.duplicates,
-            held_out=batch.held_out + sum(bool(image.held_out) for image in images.values()),
+            held_out=batch.held_out + sum(map(bool, roles_taken)),
             classes=dict(Counter(batch.classes) + labels),
         )
         for image_class in self._new_classes:
             self._catalog.put_class(write, image_class)
         self._catalog.put_batch(write, grown)
-        self._catalog.put_images(write, images, self.stored)
+        remaining = iter(self.accepted)
+        while digests := list(islice(remaining, _RECORDS_AT_A_TIME)):
+            images = {each: self._record(each, batch.id, roles.get(each)) for each in digests}
+            self._catalog.put_images(write, images, self.stored)
         return self._catalog.batches[batch.id]
+
+    def _record(self, digest: str, batch: int, role: Source | None) -> StoredImage:
+        upload, image_class = self.accepted[digest]
+        first = StoredImage(name="", size=upload.size, held_out=role, class_by_batch={})
+        image = self.stored.get(digest, first)
+        uses = image.class_by_batch | {batch: image_class.id}
+        return image.but(name=upload.name, class_by_batch=uses)
 
 
 def _draw_roles(sorter: Sorter, split: Split, tested: set[int | None]) -> dict[str, Source]:

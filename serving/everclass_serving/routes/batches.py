@@ -11,6 +11,7 @@ from everclass_core.errors import Unavailable
 from everclass_core.index.edits import withdraw_batch
 from everclass_core.index.uploads import add_batch
 from everclass_core.logs import log_context
+from everclass_core.machine import return_freed_memory
 from everclass_core.records import Batch, Split
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, file_body, follow_up
@@ -39,7 +40,9 @@ async def upload_batch(
         intake.take(
             lambda: parts_of(body, request.headers.get("content-type", ""), context.spool_dir)
         )
-        return add_batch(context.index, intake.uploads, intake.skipped, split, actor)
+        batch = add_batch(context.index, intake.uploads, intake.skipped, split, actor)
+        intake.uploads.clear()
+        return batch
 
     await run_in_threadpool(context.index.check)
     stream = limited_stream(request, settings.max_upload_bytes, "EVERCLASS_MAX_UPLOAD_BYTES")
@@ -57,6 +60,7 @@ async def upload_batch(
     with log_context(job_ids=[batch.job]):
         log.info("Batch %d: accepted %d images", batch.id, batch.accepted)
     afterwards.add_task(wake_worker, context.celery)
+    afterwards.add_task(return_freed_memory)
     return batch
 
 

@@ -26,11 +26,13 @@ class Paging:
 
     def of(self, table: Table[int, Row]) -> tuple[list[Row], str | None]:
         """A page of rows, and the next page's cursor."""
-        count = len(table)
+        numbers, cursor = self.numbers(len(table))
+        return list(table.many(numbers).values()), cursor
+
+    def numbers(self, count: int) -> tuple[range, str | None]:
         first = self._first or (1 if self._step > 0 else count)
         end = first + self._step * self._limit
-        rows = list(table.many(range(first, end, self._step)).values())
-        return rows, str(end) if 1 <= end <= count else None
+        return range(first, end, self._step), str(end) if 1 <= end <= count else None
 
 
 Paged = Annotated[Paging, Depends()]

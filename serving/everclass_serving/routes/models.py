@@ -1,4 +1,5 @@
 from fastapi import APIRouter, Response
+from pydantic_core import from_json, to_json
 
 from everclass_core.api import ModelInfo, Page, RolledBack
 from everclass_core.errors import NotFound
@@ -14,11 +15,14 @@ router = APIRouter(prefix="/models", tags=["models"])
 _BYTES = "application/octet-stream"
 
 
-@router.get("")
-def list_models(context: Ctx, paging: Paged) -> Page[ModelInfo]:
+@router.get("", response_model=Page[ModelInfo])
+def list_models(context: Ctx, paging: Paged) -> Response:
     """Versions, rejected ones too."""
-    found, cursor = paging.of(context.index.versions)
-    return Page(items=[_describe(context.index, version) for version in found], next=cursor)
+    index = context.index
+    numbers, cursor = paging.numbers(len(index.versions))
+    items = b",".join(_as_json(index, text) for _, text in index.versions.texts(numbers))
+    page = b'{"items":[%b],"next":%b}' % (items, to_json(cursor))
+    return Response(page, media_type="application/json")
 
 
 @router.get("/current")
@@ -87,6 +91,14 @@ def promote_model(context: Ctx, actor: Actor, version: Number) -> ModelInfo:
 
 def _kept(index: Index, version: int) -> Version:
     return control.check_kept(index, index.versions[version])
+
+
+def _as_json(index: Index, stored: str) -> bytes:
+    """A page may name 100,000 classes, and making a record of each would take a second."""
+    fields = from_json(stored)
+    classes = fields["classes"]
+    info = _describe(index, Version.model_validate(fields | {"classes": [], "rows": []}))
+    return to_json(dict(info) | {"labels": [each["label"] for each in classes], "classes": classes})
 
 
 def _describe(index: Index, version: Version) -> ModelInfo:

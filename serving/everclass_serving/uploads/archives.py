@@ -98,7 +98,8 @@ def _open_tar(file: IO[bytes]) -> tarfile.TarFile | None:
 
 def _tar_entries(archive: tarfile.TarFile) -> Iterator[Entry]:
     with archive:
-        for member in archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # it would keep every header
             if not member.isdir():
                 yield Entry(member.name, member.size, partial(_read_tarred, archive, member))
 

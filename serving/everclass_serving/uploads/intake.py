@@ -1,5 +1,6 @@
 """From an upload's files to images in the blob store, each with its label."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -93,7 +94,9 @@ class Intake:
         if self._label is None:
             layout.check_one_parent(label, path)
         digest = self._blobs.put(data)
-        self.uploads.append(Upload(str(path), label, digest, len(data), layout.is_test(path)))
+        self.uploads.append(
+            Upload(str(path), sys.intern(label), digest, len(data), layout.is_test(path))
+        )
 
     def _read_image(self, path: PurePosixPath, entry: Entry) -> bytes:
         if entry.size > (limit := self._settings.max_image_bytes):

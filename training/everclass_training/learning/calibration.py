@@ -39,9 +39,11 @@ def own_cosines(points: Floats, targets: Indices) -> Floats:
     """Each point's cosine to the mean of the rest of its class. Lone points are left out."""
     counts = np.bincount(targets)
     sums = mean_by_class(points, targets, len(counts)) * counts[:, None].astype(np.float32)
-    points, targets = points[counts[targets] > 1], targets[counts[targets] > 1]
-    cosines: Floats = (unit(sums[targets] - points) * points).sum(axis=1)
-    return cosines
+    rest = sums[targets]
+    rest -= points
+    lengths = np.sqrt(np.einsum("nw,nw->n", rest, rest)).clip(min=1e-12)
+    cosines: Floats = np.einsum("nw,nw->n", rest, points) / lengths
+    return cosines[counts[targets] > 1]
 
 
 def unknown_threshold(points: Floats, targets: Indices) -> float:

@@ -4,15 +4,28 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everclass_core.head import Floats, Indices, LinearHead, unit
 
+_POINTS_AT_A_TIME = 2048
+
 
 def mean_by_class(points: Floats, targets: Indices, classes: int) -> Floats:
-    sums = np.zeros((classes, points.shape[1]))
-    np.add.at(sums, targets, points)
-    counts = np.bincount(targets, minlength=classes).clip(min=1)
-    return np.asarray(sums / counts[:, None], np.float32)
+    counts = np.bincount(targets, minlength=classes)
+    members = np.split(np.argsort(targets, kind="stable"), counts.cumsum()[:-1])
+    sums = np.stack([points[each].sum(axis=0, dtype=np.float64) for each in members])
+    return np.asarray(sums / counts.clip(min=1)[:, None], np.float32)
+
+
+def _scatter(points: Floats, targets: Indices, means: Floats) -> NDArray[np.float64]:
+    """Summed by parts, which need no second copy of the points and no float64 product."""
+    total = np.zeros((points.shape[1], points.shape[1]))
+    for start in range(0, len(points), _POINTS_AT_A_TIME):
+        part = slice(start, start + _POINTS_AT_A_TIME)
+        residuals = points[part] - means[targets[part]]
+        total += residuals.T @ residuals
+    return total
 
 
 @dataclass(frozen=True)
@@ -31,8 +44,7 @@ class Discriminant:
     ) -> Self:
         """`points` have unit length. The layer is −scale·|x − mean|²/2, less what all share."""
         means = mean_by_class(points, targets, classes)
-        residuals = (points - means[targets]).astype(np.float64)
-        variances, axes = np.linalg.eigh(residuals.T @ residuals / len(points))
+        variances, axes = np.linalg.eigh(_scatter(points, targets, means) / len(points))
         # The floor keeps this defined when every class has one image.
         shrunk = (1 - shrinkage) * variances + shrinkage * max(variances.mean(), 1e-8)
         centre, whitening = means.mean(axis=0), (axes / np.sqrt(shrunk) @ axes.T).astype(np.float32)

@@ -1,6 +1,7 @@
 """From a base to a candidate: a head for today's catalog, calibrated and scored."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache, partial
 
 import numpy as np
 
@@ -39,10 +40,13 @@ class Candidates:
         self._embedder = embedder
         self._blobs = embedder.blobs
         self._keeper = keeper
+        self._held_out = cache(partial(held_out_images, index, self.now.catalog))
+        self.fitted_to: dict[str, int] = {}
+        """The class of each image that stood for it in the last candidate."""
 
     def make(self, base: Base, exemplars: Exemplars, covers: list[int]) -> Candidate:
         samples = samples_of(self._index, self.now.catalog, base, exemplars, covers)
-        images = samples.for_head(self._index)
+        images = self.fitted_to = samples.for_head(self._index)
         classes = self._classes(images.values())
         points, targets = self.points(base, images), positions(images.values(), classes)
         rows: list[int | None] = [each.id for each in classes]
@@ -86,13 +90,12 @@ class Candidates:
         )
 
     def held_out(self, version: Version) -> dict[str, HeldOut]:
-        ids = [each.id for each in version.classes]
-        return held_out_images(self._index, self.now.catalog, version.covers, ids)
+        return self._held_out(tuple(version.covers), tuple(each.id for each in version.classes))
 
     def predict(self, base: Base, version: Version, images: Mapping[str, HeldOut]) -> Predictions:
         if not images:
             return {}
-        best = self.head(version).probabilities(self.points(base, images, "evaluating")).argmax(1)
+        best = self.head(version).best(self.points(base, images, "evaluating"))
         return {digest: version.classes[at].id for digest, at in zip(images, best, strict=True)}
 
     def head(self, version: Version) -> VersionHead:

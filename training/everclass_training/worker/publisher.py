@@ -19,7 +19,6 @@ from everclass_training.worker.candidates import Candidates, Exemplars, position
 from everclass_training.worker.embeddings import Embedder
 from everclass_training.worker.gate import accuracy_fault, export_fault
 from everclass_training.worker.keeper import LeaseKeeper
-from everclass_training.worker.samples import samples_of
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +105,8 @@ class Publisher:
         index, catalog, base = self._index, maker.now.catalog, quick.base
         if (live := maker.now.live) is None:
             return {}
-        known = samples_of(index, catalog, base, quick.exemplars, live.covers).for_head(index)
+        new = training_images(index, set(quick.version.covers) - set(live.covers), live.covers)
+        known = {digest: each for digest, each in maker.fitted_to.items() if digest not in new}
         reference = maker.points(base, known), positions(known.values(), live.classes)
         head = maker.head(live)
         warnings: dict[int, list[JobWarning]] = defaultdict(list)
