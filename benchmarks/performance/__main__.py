@@ -20,8 +20,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; else all")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each contestant gets")
-    parser.add_argument("--seconds", type=float, default=3, help="the least that a turn lasts")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant gets")
+    parser.add_argument("--seconds", type=float, default=2, help="the least that a turn lasts")
     parser.add_argument("--recipe", action="append", help="in place of the part's own; repeatable")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

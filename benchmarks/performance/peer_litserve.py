@@ -1,4 +1,4 @@
-"""LitServe on the same ONNX graphs. It does not batch, which on a CPU only adds waiting."""
+"""LitServe on the same ONNX graphs."""
 
 import os
 import sys
@@ -23,15 +23,16 @@ class Peer(litserve.LitAPI):
         return self._ends.pixels(self._ends.open(request, reduced=self._reduced))
 
     def predict(self, pixels: Array) -> Array:
-        return self._graphs(pixels[None])
+        return self._graphs(pixels[None])[0] if pixels.ndim == 3 else self._graphs(pixels)
 
-    def encode_response(self, embeddings: Array) -> dict:
-        return self._ends.answers(embeddings)[0]
+    def encode_response(self, embedding: Array) -> dict:
+        return self._ends.answers(embedding[None])[0]
 
 
 if __name__ == "__main__":
+    batch = int(os.environ["PEER_BATCH"])
     server = litserve.LitServer(
-        Peer(api_path="/classify"),
+        Peer(api_path="/classify", max_batch_size=batch, batch_timeout=0.002 if batch > 1 else 0),
         accelerator="cpu",
         workers_per_device=int(os.environ["PEER_PROCESSES"]),
         timeout=False,

@@ -25,13 +25,27 @@ class Setup:
     threads: int
     fast_queue: bool = False  # LitServe's ZeroMQ transport
     reduced: bool = False  # decoding JPEGs at reduced scale, as Everclass does
+    batch: int = 1  # LitServe's; BentoML's adapts
 
     @property
     def name(self) -> str:
         return f"{self.server}, reduced decoding" if self.reduced else self.server
 
     def __str__(self) -> str:
-        return f"{self.processes}×{self.threads}{', ZeroMQ' if self.fast_queue else ''}"
+        extras = [", ZeroMQ"] * self.fast_queue + [f", batches of {self.batch}"] * (self.batch > 1)
+        return f"{self.processes}×{self.threads}{''.join(extras)}"
+
+    def may_win(self, clients: int, large_photos: bool) -> bool:
+        """Turns that a sibling is sure to win are left out, since a run is long enough."""
+        if self.server == "BentoML":
+            return True
+        if (
+            self.processes == 1 and self.threads > 1
+        ):  # its one process cannot decode while it runs the model
+            return clients == 1
+        if large_photos:  # the time goes to decoding, whatever the queue and the batch
+            return self.fast_queue and self.batch == 1
+        return not self.reduced and (clients > 1 or self.processes == 1)
 
 
 def setups(cores: int) -> list[Setup]:
@@ -39,7 +53,9 @@ def setups(cores: int) -> list[Setup]:
         Setup("BentoML", 1, cores),
         Setup("BentoML", cores, 1),
         Setup("LitServe", 1, cores, fast_queue=True),
+        Setup("LitServe", cores, 1),
         Setup("LitServe", cores, 1, fast_queue=True),
+        Setup("LitServe", cores, 1, fast_queue=True, batch=8),
         Setup("LitServe", cores, 1, fast_queue=True, reduced=True),
     ]
 

@@ -2,9 +2,10 @@
 
 import itertools
 import json
+import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from everclass_core.images import decode
 from everclass_core.machine import usable_cores
 
 CLIENTS = (1, 8, 64)
+_LARGE_BYTES = 500_000
 _CLASSES = 8  # the head's size is the scale part's subject
 
 Results = dict[tuple[str, str, int], Timings]
@@ -65,10 +67,8 @@ def run(plan: Plan) -> None:
             _check_agreement(ours, peers, first)
             for name, photos in photo_sets.items():
                 kilobytes = sum(map(len, photos)) / len(photos) / 1000
-                large = kilobytes > 500
-                entered = [peer for peer in peers if large or not peer.setup.reduced]
                 title = f"`{recipe}`, {name} of {kilobytes:.0f} kB"
-                _contest(plan, title, ours, entered, Ceiling(model), photos)
+                _contest(plan, title, ours, peers, Ceiling(model), photos)
 
 
 def _check_agreement(ours: Instance, peers: list[Peer], photo: bytes) -> None:
@@ -85,30 +85,39 @@ def _contest(
     plan: Plan, title: str, ours: Instance, peers: list[Peer], ceiling: Ceiling, photos: list[bytes]
 ) -> None:
     results: Results = defaultdict(Timings)
-    bare_rates, floor, after_burst = defaultdict(list), Timings(), Timings()
-    turns = [("Everclass", "", ours.target, nullcontext)]
-    turns += [(peer.setup.name, str(peer.setup), peer.target, peer.awake) for peer in peers]
-    for _ in range(plan.rounds):
-        for way, rate in ceiling.rates(photos, plan.seconds).items():
-            bare_rates[way].append(rate)
-        floor += ceiling.floor(photos, plan.seconds)
-        for name, settings, target, awake in turns:
-            with awake():
-                for clients in CLIENTS:
-                    results[name, settings, clients] += load(target, photos, clients, plan.seconds)
-            if name == "Everclass":
-                after_burst += load(target, photos, 1, 1)
+    bare_rates = defaultdict(list)
+    floor, after_burst, floor_after_burst = Timings(), Timings(), Timings()
+    large = len(photos[0]) > _LARGE_BYTES
+    # The peers take minutes for a round of large photos, and there the gaps dwarf the noise.
+    for _ in range(math.ceil(plan.rounds / 3) if large else plan.rounds):
+        for clients in CLIENTS:
+            if clients == 1:
+                floor += ceiling.floor(photos, plan.seconds)
+            if saturating := clients == max(CLIENTS):
+                for way, rate in ceiling.rates(photos, plan.seconds).items():
+                    bare_rates[way].append(rate)
+            results["Everclass", "", clients] += load(ours.target, photos, clients, plan.seconds)
+            if saturating:
+                after_burst += load(ours.target, photos, 1, 1)
+                floor_after_burst += ceiling.floor(photos, 1)
+            for peer in (each for each in peers if each.setup.may_win(clients, large)):
+                with peer.awake():
+                    timings = load(peer.target, photos, clients, plan.seconds)
+                results[peer.setup.name, str(peer.setup), clients] += timings
     _report(title, results)
     means = {way: float(np.mean(rates)) for way, rates in bare_rates.items()}
     saturated = results["Everclass", "", max(CLIENTS)].rate
     print("\nThe ceiling:", "; ".join(f"{way}, {rate:.1f}/s" for way, rate in means.items()))
     print(f"Everclass, saturated: {saturated / max(means.values()):.0%} of the best of these")
-    print(
-        f"p50 of decoding plus inference: {floor.ms(50):.1f} ms; of one client: "
-        f"{results['Everclass', '', 1].ms(50):.1f} ms; in the second after {max(CLIENTS)} clients: "
-        f"{after_burst.ms(50):.1f} ms",
-        flush=True,
-    )
+    for when, served, bare in (
+        ("steadily", results["Everclass", "", 1], floor),
+        ("in the second after a burst", after_burst, floor_after_burst),
+    ):
+        print(
+            f"p50 of one client, {when}: {served.ms(50):.1f} ms, against {bare.ms(50):.1f} ms "
+            "for decoding plus inference",
+            flush=True,
+        )
 
 
 def _report(title: str, results: Results) -> None:
@@ -117,10 +126,11 @@ def _report(title: str, results: Results) -> None:
         settings, timings = max(own.items(), key=lambda pair: pair[1].rate)
         notes = [settings, f"{timings.failed} failed" if timings.failed else ""]
         note = f" ({', '.join(filter(None, notes))})" if any(notes) else ""
-        return f"{timings.rate:.1f} / {timings.ms(50):.1f} / {timings.ms(99):.0f}{note}"
+        figures = f"{timings.rate:.1f} / {timings.ms(50):.1f} / {timings.ms(99):.0f}"
+        return f"{figures} of {len(timings.spans)}{note}"
 
     print_table(
-        f"{title}: answers a second / p50 / p99 in ms (processes × threads that did best)",
+        f"{title}: answers a second / p50 / p99 in ms (the processes × threads that did best)",
         ["server", *(f"{clients} at once" for clients in CLIENTS)],
         [
             [name, *(best(name, clients) for clients in CLIENTS)]

@@ -1,6 +1,7 @@
 """An upload beside one ten times as large: the time until its 202, and the service's memory."""
 
 import io
+import math
 import statistics
 import tarfile
 import time
@@ -17,7 +18,7 @@ _CLASSES = 100
 def run(plan: Plan) -> None:
     archives = {size: _pack(plan, size) for size in SIZES}
     measures = defaultdict(list)
-    for turn in range(plan.rounds):
+    for turn in range(math.ceil(plan.rounds / 2)):
         for size, archive in archives.items():
             with Instance(plan.scratch / f"{turn}-{size}", "small") as ours:
                 ours.worker().suspend()  # learning the batch is not what is timed

@@ -15,7 +15,7 @@ from everclass_core.runtime import CUDA_BATCH_SIZES, Model
 
 
 class CoreSharing:
-    """A CPU gains nothing from batches: each image gets a core, or all cores if some would idle."""
+    """For a CPU, where batches gain little: each image gets a core, or all if some would idle."""
 
     def __init__(self, cores: int) -> None:
         self.threads = cores
