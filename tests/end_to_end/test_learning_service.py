@@ -9,7 +9,7 @@ import onnxruntime
 from PIL import Image
 
 from everclass import Client
-from everclass_core.runtime import CPU
+from everclass_core.graph import CPU
 from tests.support.pictures import digits, training_digits, unseen_digits, write_files, zipped
 from tests.support.processes import Up, environment, eventually, everclass
 from tests.support.traffic import constant_traffic, labels_by_version
