@@ -11,6 +11,7 @@ from PIL import Image
 
 from everclass import Client, EverclassError
 from everclass_core.index.feedback import close_overdue
+from everclass_core.records import VersionClass
 from tests.support.lanes import EXEMPLARS
 from tests.support.pictures import encode, shades, swatch, write_files
 from tests.support.processes import everclass, serving
@@ -110,6 +111,28 @@ def test_the_exported_file_answers_as_the_service_does(client, lanes, tmp_path):
         confidences = [{guess.label: guess.confidence for guess in each.top} for each in served]
         expected = [[each[label] for label in labels] for each in confidences]
         np.testing.assert_allclose(probabilities, expected, atol=1e-4)
+
+
+def test_a_page_of_versions_ends_early_when_they_name_many_classes(client, index):
+    live = index.live_version()
+    many = [VersionClass(id=n, label=f"class {n}", step=1) for n in range(10_000)]
+
+    def add_large_versions(write):
+        index.versions.put(write, {n: live.but(id=n, classes=many) for n in range(5, 9)})
+        index.evaluations.put(write, dict.fromkeys(range(5, 9), index.evaluations[live.id]))
+
+    def page(**params):
+        found = httpx.get(f"{client.url}/v1/models", params=params).json()
+        return [each["version"] for each in found["items"]], found["next"]
+
+    index.atomically(add_large_versions)
+    assert page() == ([1, 2, 3, 4, 5, 6, 7], "8")
+    assert page(order="newest") == ([8, 7, 6], "5")
+    assert page(order="newest", cursor=5) == ([5, 4, 3, 2, 1], None)
+    assert page(order="newest", cursor=99, limit=1) == ([8], "7")
+    assert page(cursor=99) == ([], None)
+    listed = [(each.version, len(each.labels), each.live) for each in client.models()]
+    assert listed[3:] == [(4, 3, True), *((n, 10_000, False) for n in range(5, 9))]
 
 
 def test_images_are_paged_and_shown_and_mistakes_are_broken_down(client, lanes):

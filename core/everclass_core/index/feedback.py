@@ -1,5 +1,6 @@
 """Labelled images from production: they score the live version, and are learned in groups."""
 
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
 from everclass_core.index.catalog import Catalog
@@ -15,9 +16,14 @@ def count_answer(index: Index, version: Version, class_id: int, *, right: bool) 
     index.redis.hincrby(index.feedback_key(version.id), f"{age}:{'right' if right else 'wrong'}")
 
 
-def feedback_accuracy(index: Index, version: int) -> Accuracies:
-    counts = index.redis.hgetall(index.feedback_key(version))
+def feedback_accuracies(index: Index, versions: Iterable[int]) -> list[Accuracies]:
+    reads = index.redis.pipeline(transaction=False)
+    for version in versions:
+        reads.hgetall(index.feedback_key(version))
+    return [_accuracies(counts) for counts in reads.execute()]
 
+
+def _accuracies(counts: Mapping[str, str]) -> Accuracies:
     def accuracy(*ages: str) -> Accuracy | None:
         right, wrong = (
             sum(int(counts.get(f"{age}:{answer}", 0)) for age in ages)

@@ -12,7 +12,7 @@ from everclass_core.records import Base, Version
 
 
 def kept_versions(index: Index) -> list[Version]:
-    retired = set(map(int, index.redis.smembers(index.retired_key)))
+    retired = index.retired()
     numbers = (each for each in range(1, len(index.versions) + 1) if each not in retired)
     return list(index.versions.many(numbers).values())
 

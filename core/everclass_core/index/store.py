@@ -66,10 +66,10 @@ class Table(Generic[Key, Row]):
         """Those that exist, in the order asked for."""
         return {key: self._row_type.model_validate_json(text) for key, text in self.texts(keys)}
 
-    def texts(self, keys: Iterable[Key]) -> Iterator[tuple[Key, str]]:
+    def texts(self, keys: Iterable[Key], at_a_time: int = 5000) -> Iterator[tuple[Key, str]]:
         """The same, as stored."""
         remaining = iter(keys)
-        while chunk := list(islice(remaining, 5000)):
+        while chunk := list(islice(remaining, at_a_time)):
             for key, text in zip(chunk, self._redis.hmget(self._key, chunk), strict=True):
                 if text is not None:
                     yield key, text
@@ -185,6 +185,9 @@ class Index:
 
     def changes(self) -> int:
         return int(self.redis.get(self.changes_key) or 0)
+
+    def retired(self) -> set[int]:
+        return set(map(int, self.redis.smembers(self.retired_key)))
 
     def is_retired(self, version: int) -> bool:
         return bool(self.redis.sismember(self.retired_key, version))

@@ -27,7 +27,16 @@ export function call(method, route, { body, onProgress, blob } = {}) {
 
 export const get = (route) => call("GET", route);
 
-export const newest = async (route, limit) => (await get(`${route}?order=newest&limit=${limit}`)).items;
+export async function newest(route, count) {
+  const items = [];
+  // A page of versions ends early when they have many classes.
+  for (let from = ""; ; ) {
+    const page = await get(`${route}?order=newest&limit=${count - items.length}${from}`);
+    items.push(...page.items);
+    if (!page.next || items.length >= count) return items;
+    from = `&cursor=${page.next}`;
+  }
+}
 
 export async function everything(route) {
   const items = [];

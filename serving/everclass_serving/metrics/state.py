@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from redis import RedisError
 
-from everclass_core.index.feedback import feedback_accuracy
+from everclass_core.index.feedback import feedback_accuracies
 from everclass_core.index.jobs import unfinished_jobs, with_progress
 from everclass_core.index.store import Index
 from everclass_core.index.workers import living_workers
@@ -30,7 +30,8 @@ class StateMetrics:
         index = self._index
         scores, base = index.evaluations[live.id], index.bases[live.base]
         held_out = [(name, each) for name, each in scores.accuracy if each]
-        fed_back = [(name, each) for name, each in feedback_accuracy(index, live.id) if each]
+        (feedback,) = feedback_accuracies(index, [live.id])
+        fed_back = [(name, each) for name, each in feedback if each]
         labels = {each.id: each.label for each in live.classes}
         yield _gauge("model_version", "The live version.", live.id)
         yield _gauge("model_classes", "The classes that it knows.", len(live.classes))

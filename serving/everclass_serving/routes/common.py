@@ -30,9 +30,13 @@ class Paging:
         return list(table.many(numbers).values()), cursor
 
     def numbers(self, count: int) -> tuple[range, str | None]:
-        first = self._first or (1 if self._step > 0 else count)
-        end = first + self._step * self._limit
-        return range(first, end, self._step), str(end) if 1 <= end <= count else None
+        """Of the rows 1 to `count`, those on the page; and the next page's cursor."""
+        if self._step > 0:
+            remaining = range(self._first or 1, count + 1)
+        else:
+            remaining = range(min(self._first or count, count), 0, -1)
+        rest = remaining[self._limit :]
+        return remaining[: self._limit], str(rest[0]) if rest else None
 
 
 Paged = Annotated[Paging, Depends()]

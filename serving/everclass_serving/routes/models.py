@@ -1,10 +1,12 @@
+from typing import Any
+
 from fastapi import APIRouter, Response
 from pydantic_core import from_json, to_json
 
 from everclass_core.api import ModelInfo, Page, RolledBack
 from everclass_core.errors import NotFound
 from everclass_core.index import control
-from everclass_core.index.feedback import feedback_accuracy
+from everclass_core.index.feedback import feedback_accuracies
 from everclass_core.index.store import Index
 from everclass_core.records import Breakdown, Version
 from everclass_serving.context import Ctx
@@ -12,17 +14,26 @@ from everclass_serving.routes.common import Actor, Number, Paged, follow_up
 
 router = APIRouter(prefix="/models", tags=["models"])
 
+_MAX_CLASSES_IN_A_PAGE = 25_000  # over 1 MB; a thousand versions could otherwise name millions
+_VERSIONS_AT_A_TIME = 10
 _BYTES = "application/octet-stream"
 
 
 @router.get("", response_model=Page[ModelInfo])
 def list_models(context: Ctx, paging: Paged) -> Response:
-    """Versions, rejected ones too."""
+    """Versions, rejected ones too. A page ends early once it has named 25,000 classes."""
     index = context.index
     numbers, cursor = paging.numbers(len(index.versions))
-    items = b",".join(_as_json(index, text) for _, text in index.versions.texts(numbers))
-    page = b'{"items":[%b],"next":%b}' % (items, to_json(cursor))
-    return Response(page, media_type="application/json")
+    stored = _read_page(index, numbers)
+    if len(stored) < len(numbers):
+        cursor = str(numbers[len(stored)])
+    bare = [Version.model_validate(fields | {"classes": [], "rows": []}) for fields in stored]
+    classes = (fields["classes"] for fields in stored)
+    items = [
+        dict(info) | {"labels": [each["label"] for each in own], "classes": own}
+        for info, own in zip(_describe_all(index, bare), classes, strict=True)
+    ]
+    return Response(to_json({"items": items, "next": cursor}), media_type="application/json")
 
 
 @router.get("/current")
@@ -93,26 +104,37 @@ def _kept(index: Index, version: int) -> Version:
     return control.check_kept(index, index.versions[version])
 
 
-def _as_json(index: Index, stored: str) -> bytes:
-    """A page may name 100,000 classes, and making a record of each would take a second."""
-    fields = from_json(stored)
-    classes = fields["classes"]
-    info = _describe(index, Version.model_validate(fields | {"classes": [], "rows": []}))
-    return to_json(dict(info) | {"labels": [each["label"] for each in classes], "classes": classes})
+def _read_page(index: Index, numbers: range) -> list[dict[str, Any]]:
+    """As plain fields: making a record of each class would take most of a page's time."""
+    found, room = [], _MAX_CLASSES_IN_A_PAGE
+    for _, text in index.versions.texts(numbers, at_a_time=_VERSIONS_AT_A_TIME):
+        found.append(from_json(text))
+        if (room := room - len(found[-1]["classes"])) <= 0:
+            break
+    return found
 
 
 def _describe(index: Index, version: Version) -> ModelInfo:
-    return ModelInfo(
-        version=version.id,
-        kind=version.kind,
-        live=version.id == index.current(),
-        labels=[each.label for each in version.classes],
-        classes=version.classes,
-        batches=version.covers,
-        accuracy=index.evaluations[version.id].accuracy,
-        feedback=feedback_accuracy(index, version.id),
-        calibration=version.calibration,
-        retired=index.is_retired(version.id),
-        rejected=version.rejected,
-        created_at=version.created_at,
-    )
+    return _describe_all(index, [version])[0]
+
+
+def _describe_all(index: Index, versions: list[Version]) -> list[ModelInfo]:
+    numbers = [version.id for version in versions]
+    live, retired, evaluations = index.current(), index.retired(), index.evaluations.many(numbers)
+    return [
+        ModelInfo(
+            version=version.id,
+            kind=version.kind,
+            live=version.id == live,
+            labels=[each.label for each in version.classes],
+            classes=version.classes,
+            batches=version.covers,
+            accuracy=evaluations[version.id].accuracy,
+            feedback=feedback,
+            calibration=version.calibration,
+            retired=version.id in retired,
+            rejected=version.rejected,
+            created_at=version.created_at,
+        )
+        for version, feedback in zip(versions, feedback_accuracies(index, numbers), strict=True)
+    ]
