@@ -8,8 +8,9 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.performance.instance import Instance, peak_mb, resident_mb
+from benchmarks.performance.instance import MB, Instance, peak_mb, resident_mb
 from benchmarks.performance.plan import Plan, print_table
+from everclass_core.index.connection import connect
 
 SIZES = (2_000, 20_000)
 _CLASSES = 100
@@ -33,11 +34,13 @@ def run(plan: Plan) -> None:
         for size in SIZES
     ]
     header = ["photos", "MB", "seconds", "resident MB before", "at the peak", "afterwards"]
+    header.append("MB more in Redis")
     print_table("Uploads of a tar, each to a new service; medians", header, rows)
 
 
 def _upload(ours: Instance, archive: Path, size: int) -> tuple[float, ...]:
-    service = ours.service()
+    service, redis = ours.service(), connect(ours.settings)
+    empty = redis.info("memory")["used_memory"]
     before, began = resident_mb(service), time.monotonic()
     with peak_mb(service) as peak:
         batch = ours.client.upload(archive)
@@ -45,7 +48,8 @@ def _upload(ours: Instance, archive: Path, size: int) -> tuple[float, ...]:
     if batch.accepted != size:
         raise SystemExit(f"Only {batch.accepted} of {size} photos were accepted.")
     time.sleep(1)
-    return seconds, before, peak(), resident_mb(service)
+    indexed = (redis.info("memory")["used_memory"] - empty) / MB
+    return seconds, before, peak(), resident_mb(service), indexed
 
 
 def _pack(plan: Plan, size: int) -> Path:
