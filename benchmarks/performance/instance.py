@@ -91,11 +91,11 @@ def resident_mb(process: psutil.Process) -> float:
 
 
 @contextmanager
-def peak_mb(process: psutil.Process) -> Iterator[Callable[[], float]]:
+def peak_mb(process: psutil.Process, every_seconds: float = 0.1) -> Iterator[Callable[[], float]]:
     samples, done = [resident_mb(process)], threading.Event()
 
     def sample() -> None:
-        while not done.wait(0.1):
+        while not done.wait(every_seconds):
             samples.append(resident_mb(process))
 
     threading.Thread(target=sample, daemon=True).start()

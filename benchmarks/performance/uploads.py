@@ -42,7 +42,7 @@ def _upload(ours: Instance, archive: Path, size: int) -> tuple[float, ...]:
     service, redis = ours.service(), connect(ours.settings)
     empty = redis.info("memory")["used_memory"]
     before, began = resident_mb(service), time.monotonic()
-    with peak_mb(service) as peak:
+    with peak_mb(service, every_seconds=0.01) as peak:  # indexing peaks only for a moment
         batch = ours.client.upload(archive)
     seconds = time.monotonic() - began
     if batch.accepted != size:
