@@ -1,6 +1,6 @@
 """Lays out a data set whose later classes come from another domain.
 
-Usage: python benchmarks/two_domains.py GROCERY OTHER OUT
+Usage: python benchmarks/two_domains.py GROCERY OTHER OUT [--images N]
 OUT gets the protocol's first 20 groceries, the other classes, and order.txt. OTHER holds either
 Fashion-MNIST's files, or CIFAR-100 as train/ and test/ of class folders.
 """
@@ -16,13 +16,16 @@ from everclass_training.benchmark.protocol import class_order
 from everclass_training.benchmark.standard_files import Labelled, read_standard
 
 GROCERIES = 20
-FASHION_IMAGES = 100
-CIFAR_CLASSES, CIFAR_IMAGES = 30, {"train": 50, "test": 20}
+FASHION_SCORED_IMAGES = 100
+CIFAR_CLASSES, CIFAR_SCORED_IMAGES = 30, 20
 
 
-def add_fashion(train: Labelled, test: Labelled, out: Path) -> list[str]:
-    first, last = slice(FASHION_IMAGES), slice(-FASHION_IMAGES, None)
-    splits = {"train": (train, first), "val": (train, last), "test": (test, first)}
+def add_fashion(train: Labelled, test: Labelled, images: int, out: Path) -> list[str]:
+    splits = {
+        "train": (train, slice(images)),
+        "val": (train, slice(-FASHION_SCORED_IMAGES, None)),
+        "test": (test, slice(FASHION_SCORED_IMAGES)),
+    }
     for split, (source, part) in splits.items():
         for label in map(str, range(10)):
             (folder := out / split / f"fashion-{label}").mkdir()
@@ -32,10 +35,11 @@ def add_fashion(train: Labelled, test: Labelled, out: Path) -> list[str]:
     return [f"fashion-{label}" for label in range(10)]
 
 
-def add_cifar(cifar: Path, out: Path) -> list[str]:
-    splits = {split: class_folders(cifar / split) for split in CIFAR_IMAGES}
+def add_cifar(cifar: Path, images: int, out: Path) -> list[str]:
+    counts = {"train": images, "test": CIFAR_SCORED_IMAGES}
+    splits = {split: class_folders(cifar / split) for split in counts}
     names = class_order(splits["train"], None, CIFAR_CLASSES)
-    for split, count in CIFAR_IMAGES.items():
+    for split, count in counts.items():
         for name in names:
             (folder := out / split / f"cifar-{name}").mkdir()
             for file in splits[split][name][:count]:
@@ -47,8 +51,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("grocery", "other", "out"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("--images", type=int, default=100, help="to train on, for each later class")
     arguments = parser.parse_args()
-    out = arguments.out
+    out, images = arguments.out, arguments.images
     groceries = (arguments.grocery / "class-order.txt").read_text().splitlines()[:GROCERIES]
     for split in ("train", "val", "test"):
         (out / split).mkdir(parents=True)
@@ -56,7 +61,9 @@ def main() -> None:
             if (photos := arguments.grocery / split / name).exists():
                 (out / split / name).symlink_to(photos.resolve())
     fashion = read_standard(arguments.other)
-    others = add_fashion(*fashion, out) if fashion else add_cifar(arguments.other, out)
+    others = (
+        add_fashion(*fashion, images, out) if fashion else add_cifar(arguments.other, images, out)
+    )
     (out / "order.txt").write_text("\n".join([*groceries, *others]))
 
 
