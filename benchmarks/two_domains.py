@@ -7,6 +7,7 @@ Fashion-MNIST's files, or CIFAR-100 as train/ and test/ of class folders.
 
 import argparse
 import shutil
+from collections import Counter
 from pathlib import Path
 
 from PIL import Image
@@ -21,6 +22,9 @@ CIFAR_CLASSES, CIFAR_SCORED_IMAGES = 30, 20
 
 
 def add_fashion(train: Labelled, test: Labelled, images: int, out: Path) -> list[str]:
+    most = min(Counter(train.labels).values()) - FASHION_SCORED_IMAGES
+    if images > most:
+        raise SystemExit(f"Training would use the validation images: give --images {most} or less.")
     splits = {
         "train": (train, slice(images)),
         "val": (train, slice(-FASHION_SCORED_IMAGES, None)),
