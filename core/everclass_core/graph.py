@@ -3,7 +3,10 @@
 import functools
 import logging
 import threading
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from everclass_core.arrays import Array
 from everclass_core.errors import Unavailable
@@ -14,6 +17,9 @@ from everclass_core.telemetry import disable_telemetry
 log = logging.getLogger(__name__)
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+CUDA_BATCH_SIZES = (1, 4, 16, 32)
+"""On CUDA each new size is planned anew, which is slow, so only these are run."""
 
 _setting_up = threading.Lock()
 
@@ -33,7 +39,7 @@ def _no_cuda() -> Unavailable:
 
 
 class Graph:
-    """An ONNX graph with one input and one output.
+    """An ONNX graph with one input and one output, on a batch of any size.
 
     On a CPU, a run stays on the calling thread, and several threads may run at once: an image for
     each core is the most that a machine can do. A `wide` run spreads over `cores` instead, which
@@ -42,6 +48,11 @@ class Graph:
 
     def __init__(self, onnx: bytes, device: Device, cores: int = 1) -> None:
         cuda = uses_cuda(device)
+        # Operators' names are plain text in the file, and parsing it would take a second copy.
+        if cuda and b"QuantizeLinear" in onnx:
+            # A CUDA session would hand these operators to the CPU one by one, and not say so.
+            log.warning("ONNX Runtime cannot run int8 on a GPU: this graph runs on the CPU.")
+            cuda = False
         self._narrow = _session(onnx, cuda, threads=1)
         self.provider: str = self._narrow.get_providers()[0]
         if cuda and self.provider != CUDA:
@@ -49,27 +60,59 @@ class Graph:
                 raise _no_cuda()
             log.warning("There is a GPU, but ONNX Runtime cannot use it: running on the CPU.")
         self.on_cuda = self.provider == CUDA
+        self.batch_independent = b"DynamicQuantizeLinear" not in onnx
+        """False if it scales a batch as a whole. Each image is then given a run of its own."""
+        self.batch_sizes: tuple[int, ...] = (
+            CUDA_BATCH_SIZES if self.on_cuda else () if self.batch_independent else (1,)
+        )
+        """The sizes to which a batch is cut and padded. Empty if it runs as it comes."""
         one_will_do = self.on_cuda or cores == 1
         self._wide = self._narrow if one_will_do else _session(onnx, False, threads=cores)
         self._input = self._narrow.get_inputs()[0].name
         self._output = self._narrow.get_outputs()[0].name
 
     def __call__(self, batch: Array, *, wide: bool = False) -> Array:
-        output: Array = (self._wide if wide else self._narrow).run(None, {self._input: batch})[0]
-        return output
+        session = self._wide if wide else self._narrow
+        return _in_sizes(
+            self.batch_sizes, batch, lambda part: session.run(None, {self._input: part})[0]
+        )
 
     def feed(self, following: "Graph", batch: Array, *, wide: bool = False) -> Array:
-        """`following(self(batch))`, with what passes between them left on the device."""
-        first, second = (each._wide if wide else each._narrow for each in (self, following))
-        start, end = first.io_binding(), second.io_binding()
+        """`following(self(batch))`, with what passes between them left on a GPU."""
+        if not (self.on_cuda and following.on_cuda):
+            return following(self(batch, wide=wide), wide=wide)
+        return _in_sizes(self.batch_sizes, batch, functools.partial(self._feed_on_cuda, following))
+
+    def warm(self, one: Array) -> Array:
+        """Runs every session at every fixed size, since the first such run is slow."""
+        for count in self.batch_sizes[1:]:
+            self(one.repeat(count, axis=0))
+        if self._wide is not self._narrow:
+            self(one, wide=True)
+        return self(one)
+
+    def _feed_on_cuda(self, following: "Graph", batch: Array) -> Array:
+        start, end = self._narrow.io_binding(), following._narrow.io_binding()
         start.bind_cpu_input(self._input, batch)
-        start.bind_output(self._output, "cuda" if self.on_cuda else "cpu")
-        first.run_with_iobinding(start)
+        start.bind_output(self._output, "cuda")
+        self._narrow.run_with_iobinding(start)
         end.bind_ortvalue_input(following._input, start.get_outputs()[0])
         end.bind_output(following._output, "cpu")
-        second.run_with_iobinding(end)
+        following._narrow.run_with_iobinding(end)
         output: Array = end.copy_outputs_to_cpu()[0]
         return output
+
+
+def _in_sizes(sizes: tuple[int, ...], batch: Array, run: Callable[[Array], Array]) -> Array:
+    if not sizes or len(batch) in sizes:
+        return run(batch)
+    outputs = []
+    for start in range(0, len(batch), sizes[-1]):
+        part = batch[start : start + sizes[-1]]
+        size = next(each for each in sizes if each >= len(part))
+        padded = np.concatenate([part, part[:1].repeat(size - len(part), axis=0)])
+        outputs.append(run(padded)[: len(part)])
+    return np.concatenate(outputs)
 
 
 @functools.cache

@@ -8,14 +8,13 @@ import numpy as np
 from everclass_core.arrays import Array
 from everclass_core.blobs import Blobs
 from everclass_core.errors import Unavailable
-from everclass_core.graph import Graph
+from everclass_core.graph import CUDA_BATCH_SIZES, Graph
 from everclass_core.head import Floats, LinearHead, VersionHead
 from everclass_core.images import Pixels
 from everclass_core.records import Version
 from everclass_core.settings import Device
 
-CUDA_BATCH_SIZES = (1, 4, 16, 32)
-"""CUDA's first run of each size is slow, so only these are served, and all are warmed."""
+__all__ = ["CUDA_BATCH_SIZES", "Model", "ModelLoader"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,20 @@ class Model:
     trunk: Graph
     top: Graph
     head: VersionHead
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.trunk.on_cuda
+
+    @property
+    def batch_independent(self) -> bool:
+        """Whether images can share a run. If not, `embed` runs them one after another."""
+        return self.trunk.batch_independent and self.top.batch_independent
+
+    @property
+    def batch_sizes(self) -> tuple[int, ...]:
+        """The sizes to which `embed` cuts and pads a batch. Empty if it runs as it comes."""
+        return self.trunk.batch_sizes or self.top.batch_sizes
 
     def embed(self, pixels: Pixels, *, wide: bool = False) -> Floats:
         return self.trunk.feed(self.top, pixels, wide=wide)
@@ -61,13 +74,7 @@ class ModelLoader:
         return Graph(self._blobs.get(digest), self._device, self._cores)
 
     def _run_trunk(self, trunk: Graph, size: int) -> Array:
-        return self._warm(trunk, np.zeros((1, size, size, 3), np.uint8))
+        return trunk.warm(np.zeros((1, size, size, 3), np.uint8))
 
     def _run_top(self, trunk: Graph, top: Graph, size: int) -> Floats:
-        return self._warm(top, self._warm_trunk(trunk, size))
-
-    def _warm(self, graph: Graph, one: Array) -> Array:
-        if graph.on_cuda:
-            for count in CUDA_BATCH_SIZES:
-                graph(one.repeat(count, axis=0))
-        return graph(one)
+        return top.warm(self._warm_trunk(trunk, size))
