@@ -1,22 +1,44 @@
 """Choosing the device, and the arithmetic that suits it."""
 
+import logging
+
 import torch
 
 from everclass_core.errors import Unavailable
 
+log = logging.getLogger(__name__)
+
 
 def choose_device(wanted: str) -> torch.device:
     """`wanted` is auto, cpu or cuda."""
-    if wanted != "cpu" and torch.cuda.is_available():
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not (fault := _cuda_fault()):
         torch.backends.cudnn.benchmark = True
         return torch.device("cuda")
     if wanted == "cuda":
         raise Unavailable(
-            "no_cuda",
-            "CUDA was asked for, but torch finds no GPU: check the NVIDIA driver, "
-            "or set EVERCLASS_DEVICE=cpu.",
+            "no_cuda", f"CUDA was asked for, but {fault}, or set EVERCLASS_DEVICE=cpu."
         )
+    log.warning("Training on the CPU, because %s.", fault)
     return torch.device("cpu")
+
+
+def _cuda_fault() -> str | None:
+    """Runs a kernel, since torch also calls a card available that it was not built for."""
+    if not torch.cuda.is_available():
+        return "torch finds no GPU: check the NVIDIA driver"
+    try:
+        torch.ones(1, device="cuda").item()
+    except RuntimeError as error:
+        # A card that is full or busy will come free, and is no reason for hours on the CPU.
+        if "no kernel image" not in str(error):
+            raise
+        return (
+            f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}: "
+            "install a build that has them or name another card in CUDA_VISIBLE_DEVICES"
+        )
+    return None
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
