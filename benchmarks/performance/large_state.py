@@ -21,12 +21,12 @@ from everclass_core.records import UNNUMBERED, Lane
 from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
 from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.recipes import Recipe
 from everclass_training.worker.child.messages import Event, PhaseResult, Request
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
 from everclass_training.worker.publishing.embeddings import pack_shard
+from everclass_training.worker.recipe_tables import recipe_for_phase
 
 IMAGES_OF_A_CLASS = 50
 _CLASSES_IN_A_BATCH = 10
@@ -90,7 +90,8 @@ class _Filler:
     def _phase(self, request: Request, watch: Callable[[Event], None]) -> Event:
         phase = request.phase
         assert phase is not None
-        recipe, members = Recipe.model_validate(phase.recipe), defaultdict(list, phase.exemplars)
+        recipe = recipe_for_phase(phase.recipe, phase.parent, cuda=False)
+        members = defaultdict(list, phase.exemplars)
         for digest, class_id in phase.images.items():
             members[class_id].append(digest)
         quota = recipe.exemplars.quota(len(members))

@@ -183,7 +183,8 @@ class Base(Record):
 
     id: int = 0
     parent: int | None = None  # None for a start
-    recipe: dict[str, Any]
+    recipe: dict[str, Any]  # as it ran, on one device
+    tables: dict[str, Any] = {}  # the recipe for both devices, from which the next phase goes on
     origin: str  # the same for a start and all that descend from it
     pretrained: bool
     frozen: bool  # its recipe stops at quick versions

@@ -13,7 +13,7 @@ _DISK_WORDS = re.compile("No space left|quota|File too large|Read-only|requested
 
 
 class PhaseRequest(Record):
-    recipe: dict[str, Any]
+    recipe: dict[str, Any]  # tables for both devices: see `recipe_for_phase`
     parent: Base
     exemplars: dict[int, list[str]]  # for those of the parent's classes that remain, in its order
     images: dict[str, int]
@@ -35,7 +35,7 @@ class StartRequest(Record):
 
 
 class StartResult(Record):
-    recipe: dict[str, Any]
+    recipe: dict[str, Any]  # tables for both devices
     start: Base | None
 
 

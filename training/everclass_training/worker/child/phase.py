@@ -23,6 +23,7 @@ from everclass_training.learning.progress import Report
 from everclass_training.learning.recipes import Recipe
 from everclass_training.worker.child.export import export_error, export_top
 from everclass_training.worker.child.messages import PhaseRequest, PhaseResult
+from everclass_training.worker.recipe_tables import recipe_for_phase
 from everclass_training.worker.workspace import checkpoint_path, pixel_reader, trunk_cache
 
 _IMAGES_TO_COMPARE = 5
@@ -32,7 +33,7 @@ def run_phase(
     request: PhaseRequest, settings: Settings, report: Report, on_checkpoint: Callable[[], None]
 ) -> PhaseResult:
     parent, blobs, device = request.parent, Blobs.of(settings), choose_device(settings.device)
-    recipe = Recipe.model_validate(request.recipe | {"backbone": parent.recipe["backbone"]})
+    recipe = recipe_for_phase(request.recipe, parent, cuda=device.type == "cuda")
     blobs.get(parent.trunk_onnx)  # needed last, but damage is better found before the training
     learner = stored_learner(blobs, parent, recipe, device, request.exemplars)
     backbone = learner.backbone
@@ -67,6 +68,7 @@ def run_phase(
         id=UNNUMBERED,
         parent=parent.id,
         recipe=recipe.model_dump(),
+        tables=request.recipe,
         learner_weights=blobs.put(safetensors.torch.save(learner.tensors())),
         top_onnx=blobs.put(top_onnx),
         export_error=error,

@@ -17,6 +17,7 @@ from everclass_training.learning.learner import Learner
 from everclass_training.learning.recipes import BackboneSpec, Recipe, load_recipe
 from everclass_training.worker.child.export import export_error, export_top, export_trunk
 from everclass_training.worker.child.messages import StartRequest, StartResult
+from everclass_training.worker.recipe_tables import stored_tables, tables_for_both
 
 _MAX_GRAPH_BYTES = 2 * GIB  # an ONNX graph is one protobuf message
 
@@ -24,16 +25,16 @@ _MAX_GRAPH_BYTES = 2 * GIB  # an ONNX graph is one protobuf message
 def run_start(request: StartRequest, settings: Settings) -> StartResult:
     device = choose_device(settings.device)
     present = Recipe.model_validate(request.present.recipe) if request.present else None
-    if request.recipe is None and present:
-        return StartResult(recipe=present.model_dump(), start=None)
+    if request.recipe is None and request.present:
+        return StartResult(recipe=stored_tables(request.present), start=None)
 
     source = request.recipe or "default"
-    recipe = load_recipe(source, cuda=device.type == "cuda")
+    recipe, tables = load_recipe(source, cuda=device.type == "cuda"), tables_for_both(source)
     # State learned on a CPU may move to a GPU and back, although the recipe splits differently.
     backbones = [load_recipe(source, cuda=cuda).backbone for cuda in (False, True)]
     if present and request.in_use:
         if present.backbone in backbones and present.frozen == recipe.frozen:
-            return StartResult(recipe=recipe.model_dump(), start=None)
+            return StartResult(recipe=tables, start=None)
         raise Conflict(
             "other_backbone",
             f"The stored model has the backbone {_describe(present)}, but the recipe {source} has "
@@ -48,8 +49,10 @@ def run_start(request: StartRequest, settings: Settings) -> StartResult:
     else:
         start = _export(recipe, settings, device)
     origin = digest_of(recipe.model_dump_json().encode())
-    start = start.but(recipe=recipe.model_dump(), origin=origin, frozen=recipe.frozen)
-    return StartResult(recipe=start.recipe, start=start)
+    start = start.but(
+        recipe=recipe.model_dump(), tables=tables, origin=origin, frozen=recipe.frozen
+    )
+    return StartResult(recipe=tables, start=start)
 
 
 def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:

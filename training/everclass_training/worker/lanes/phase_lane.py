@@ -26,6 +26,7 @@ from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.publisher import Publisher
 from everclass_training.worker.publishing.selection import own_head_fits
+from everclass_training.worker.recipe_tables import stored_tables
 
 log = logging.getLogger(__name__)
 
@@ -140,10 +141,12 @@ class PhaseLane:
         result = self._run(Request(start=request), heartbeat.watch).start
         assert result is not None
         assert result.start is not None
+        if rebuild.recipe:  # it may be the very one that this worker's own recipe took over from
+            self._own_recipes.pop(result.start.origin, None)
         return set_start(self._index, result.start)
 
     def _recipe_for(self, base: Base) -> dict[str, Any]:
-        return self._own_recipes.get(base.origin, base.recipe)
+        return self._own_recipes.get(base.origin) or stored_tables(base)
 
     def _starts(self) -> list[Base]:
         """One whose weights are lost is fetched and exported again."""

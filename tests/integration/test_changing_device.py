@@ -1,0 +1,170 @@
+"""A model that moves between workers with and without a GPU trains as suits each of them."""
+
+import threading
+
+import pytest
+import torch
+
+from everclass_core.index.actions.control import rebuild
+from everclass_core.index.versions.publishing import set_start
+from everclass_core.records import Lane, Rebuild
+from everclass_training.learning.progress import silent
+from everclass_training.learning.recipes import load_recipe
+from everclass_training.worker.child import start
+from everclass_training.worker.child.messages import Event, PhaseRequest, StartRequest
+from everclass_training.worker.child.phase import run_phase
+from everclass_training.worker.lanes.phase_lane import PhaseLane
+from everclass_training.worker.lanes.runner import Runner
+from everclass_training.worker.recipe_tables import recipe_for_phase, tables_for_both
+from tests.support.lanes import Lanes
+from tests.support.learning import recipe_file
+from tests.support.pictures import training_digits
+from tests.support.state import colour_base
+
+BY_DEVICE = """
+[backbone]
+trained_blocks = 1
+[schedule]
+first_epochs = 1
+later_epochs = 1
+[cuda.backbone]
+trained_blocks = 2
+[cuda.schedule]
+first_epochs = 7
+later_epochs = 7
+"""
+BLOCKS, EPOCHS = {"cpu": 1, "cuda": 2}, {"cpu": 1, "cuda": 7}
+MOVES = pytest.mark.parametrize(("first", "then"), [("cpu", "cuda"), ("cuda", "cpu")])
+
+
+class Fleet(Lanes):
+    """Real lanes and real settling of recipes, around the colour model."""
+
+    def __init__(self, settings, monkeypatch):
+        super().__init__(settings, recipe=load_recipe("small").model_dump())
+        self._settings = settings
+        monkeypatch.setattr(start, "choose_device", lambda _: torch.device(self._device))
+        monkeypatch.setattr(start, "_export", lambda *_: colour_base(self.blobs))
+        monkeypatch.setattr(PhaseLane, "_starts", lambda _: [])
+
+    def worker(self, device, recipe=None):
+        """Starts one. Calling the result makes it the one that takes the next jobs."""
+        settings = self._settings.model_copy(update={"recipe": recipe and str(recipe)})
+        lane = PhaseLane(settings, self.index, self._child)
+        runner = Runner(settings, self.index, Lane.PHASE, lane.work, threading.Event())
+
+        def take_over():
+            self._device, self._runners[Lane.PHASE] = device, runner
+
+        take_over()
+        lane.settle_recipe()
+        return take_over
+
+    def rebuild(self, recipe=None):
+        rebuild(self.index, Rebuild(recipe=recipe), "test")
+        self.learn_all()
+
+    @property
+    def last(self):
+        return self.ran.backbone.trained_blocks, self.ran.schedule.later_epochs
+
+    def _child(self, request, watch):
+        if request.start:
+            return Event(start=start.run_start(request.start, self._settings))
+        phase = request.phase
+        self.ran = recipe_for_phase(phase.recipe, phase.parent, cuda=self._device == "cuda")
+        self._changes = {"recipe": self.ran.model_dump(), "tables": phase.recipe}
+        return super()._child(request, watch)
+
+
+@pytest.fixture
+def fleet(settings, monkeypatch):
+    return Fleet(settings, monkeypatch)
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    return recipe_file(tmp_path, "default", BY_DEVICE)
+
+
+@MOVES
+@pytest.mark.parametrize("named_again", [False, True])
+def test_the_schedule_follows_the_worker_and_the_split_waits_for_a_rebuild(
+    fleet, recipe, first, then, named_again
+):
+    fleet.worker(first, recipe)
+    fleet.learn(red=6, green=6)
+    assert fleet.last == (BLOCKS[first], EPOCHS[first])
+    fleet.worker(then, recipe if named_again else None)
+    recipe.unlink()
+    fleet.learn(blue=6)
+    assert fleet.last == (BLOCKS[first], EPOCHS[then])
+    fleet.rebuild()
+    assert fleet.last == (BLOCKS[then], EPOCHS[then])
+
+
+@MOVES
+def test_a_worker_goes_on_in_its_own_way_from_another_s_rebuild(fleet, recipe, first, then):
+    use_other = fleet.worker(then, "small")
+    fleet.learn(red=6, green=6)
+    fleet.worker(first)
+    fleet.rebuild(tables_for_both(str(recipe)))
+    assert fleet.last == (BLOCKS[first], EPOCHS[first])
+    use_other()
+    fleet.learn(blue=6)
+    assert fleet.last == (BLOCKS[first], EPOCHS[then])
+
+
+def test_a_rebuild_can_return_to_the_recipe_that_the_worker_s_own_replaced(fleet, recipe):
+    tables = tables_for_both(str(recipe))
+    fleet.worker("cpu", recipe)
+    fleet.learn(red=6, green=6)
+    recipe.write_text(recipe.read_text().replace("later_epochs = 1", "later_epochs = 2"))
+    fleet.worker("cpu", recipe)
+    fleet.learn(blue=6)
+    assert fleet.last == (1, 2)
+    fleet.rebuild(tables)
+    assert fleet.last == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "device", "expected"),
+    [
+        ("default", (12, 6, 0.6, "resized", 0.5), "cpu", (3, "none")),
+        ("small", (5, 3, 0.4, "none", 0.08), "cuda", (6, "resized")),
+        ("default", (5, 4, 0.4, "none", 0.08), "cuda", (4, "none")),
+        ("mine", (5, 3, 0.4, "none", 0.08), "cuda", (3, "none")),
+    ],
+)
+def test_a_base_without_tables_follows_the_worker_if_its_recipe_was_built_in(
+    fleet, name, stored, device, expected
+):
+    old = load_recipe("small").model_dump() | {"name": name}
+    old["schedule"] |= zip(("first_epochs", "later_epochs"), stored[:2], strict=True)
+    old["augmentation"] |= zip(("token_share", "crop", "min_crop_area"), stored[2:], strict=True)
+    set_start(fleet.index, colour_base(fleet.blobs, recipe=old))
+    fleet.worker(device)
+    fleet.learn(red=6, green=6)
+    assert (fleet.ran.schedule.later_epochs, fleet.ran.augmentation.crop) == expected
+    assert fleet.ran.backbone.model_dump() == old["backbone"]
+
+
+def test_a_real_phase_on_the_cpu_goes_on_from_a_gpu_s_start(settings, blobs, recipe, monkeypatch):
+    monkeypatch.setattr(start, "load_recipe", lambda source, cuda: load_recipe(source, cuda=True))
+    settings = settings.model_copy(update={"device": "cpu"})
+    request = StartRequest(recipe=str(recipe), starts=[], present=None, in_use=False)
+    parent = start.run_start(request, settings).start
+    assert parent.recipe["schedule"]["first_epochs"] == EPOCHS["cuda"]
+    files = training_digits("zero", "one")
+    images = {blobs.put(data): name.startswith("one") + 1 for name, data in files.items()}
+    request = PhaseRequest(
+        recipe=parent.tables,
+        parent=parent.but(tables={}),
+        exemplars={},
+        images=images,
+        absorbed=[1],
+    )
+    base = run_phase(request, settings, silent, lambda: None).base
+    assert base.recipe["schedule"]["first_epochs"] == EPOCHS["cpu"]
+    assert base.recipe["backbone"] == parent.recipe["backbone"]
+    assert base.tables == parent.tables
