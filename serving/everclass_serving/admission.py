@@ -1,13 +1,17 @@
 """Admitting request bodies by their size, before any of them is read into memory."""
 
 import asyncio
+import io
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
 
 from fastapi import Request
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from everclass_core.errors import EverclassError, Overloaded, TooLarge
+from everclass_core.errors import EverclassError, Invalid, Overloaded, TooLarge
 from everclass_core.machine import return_freed_memory
 from everclass_core.settings import Settings
 
@@ -17,6 +21,9 @@ LARGE_BYTES = 16 * MIB
 STALL_SECONDS = 60.0
 
 _LIMIT, _ON_DISK = "everclass.body_limit", "everclass.body_on_disk"
+_MAKE_ROOM = "everclass.make_room"
+_GZIP_OR_ZLIB = zlib.MAX_WBITS + 32
+_PACKED_PIECE = 8192  # it may unpack to a thousand times this
 
 
 class Refused(HTTPException):
@@ -31,6 +38,30 @@ def limit_body(request: Request, limit: int, setting: str | None, *, on_disk: bo
     """For a route that reads its own body. One that goes to disk needs no room in memory."""
     request.scope[_LIMIT] = limit, f"split it, or raise {setting}" if setting else "split it"
     request.scope[_ON_DISK] = on_disk
+
+
+async def read_body(request: Request, settings: Settings) -> bytes:
+    """One with images to classify. If it comes compressed, the limits hold for it unpacked too."""
+    limit_body(request, settings.max_image_bytes, "EVERCLASS_MAX_IMAGE_BYTES")
+    with io.BytesIO() as body:
+        async for chunk in request.stream():
+            body.write(chunk)
+        if request.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+            return body.getvalue()
+        return await _inflate(body, request.scope[_MAKE_ROOM])
+
+
+async def _inflate(packed: io.BytesIO, make_room: Callable[[int], None]) -> bytes:
+    inflater, size = zlib.decompressobj(_GZIP_OR_ZLIB), packed.tell()
+    packed.seek(0)
+    with io.BytesIO() as body, suppress(zlib.error):
+        while not inflater.eof and (piece := packed.read(_PACKED_PIECE)):
+            body.write(inflater.decompress(piece))
+            make_room(max(size, body.tell()))
+            await asyncio.sleep(0)  # other requests go on meanwhile
+        if inflater.eof and not (inflater.unused_data or packed.read(1)):
+            return body.getvalue()
+    raise Invalid("bad_request", "The body is not what its Content-Encoding says: send it again.")
 
 
 def memory_for_bodies(settings: Settings) -> int:
@@ -85,12 +116,14 @@ class Admission:
             make_room(received)  # its length need not have been stated
             return message
 
+        scope[_MAKE_ROOM] = make_room
         try:
             await self._app(scope, receive_admitted, send)
         finally:
             self._taken -= mine
+            del scope[_MAKE_ROOM]  # it refers to the scope
             # Or each thread and each refused body would leave its peak behind.
-            if mine and received > (LARGE_BYTES if complete else MIB):
+            if (mine > LARGE_BYTES) if complete else (mine and received > MIB):
                 return_freed_memory()
 
 

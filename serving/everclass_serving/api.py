@@ -1,4 +1,4 @@
-"""The HTTP API: its routes, and one shape for every error."""
+"""The HTTP API: its routes, and one shape of error for each protocol."""
 
 from contextlib import suppress
 from http import HTTPStatus
@@ -8,6 +8,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -20,11 +21,13 @@ from everclass_core.release import VERSION
 from everclass_serving import access, ignoring
 from everclass_serving.admission import Admission, Refused
 from everclass_serving.observing import Observed
+from everclass_serving.open_inference.messages import InferenceError
 from everclass_serving.openapi import for_generators
 from everclass_serving.routes import (
     console,
     health,
     keyed,
+    open_inference,
 )
 
 _EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
@@ -45,21 +48,24 @@ def create_api() -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    errors: dict[int | str, dict[str, Any]] = {
-        "4XX": {"model": ErrorBody, "description": "The message says what to change."},
-        "503": {"model": ErrorBody, "description": "Not possible now; the message says why."},
-    }
+    # Routes are tried in turn, so those that classify come first.
+    api.include_router(
+        open_inference.router,
+        dependencies=[Depends(access.may_classify)],
+        responses=_errors(InferenceError),
+    )
     for guard, routers in (
         (access.may_classify, keyed.CLASSIFYING),
         (access.may_manage, keyed.MANAGING),
     ):
         for router in routers:
             api.include_router(
-                router, prefix="/v1", dependencies=[Depends(guard)], responses=errors
+                router, prefix="/v1", dependencies=[Depends(guard)], responses=_errors(ErrorBody)
             )
     for middleware in (Admission, ignoring.NamingIgnored, Observed):  # from the inside out
         api.add_middleware(middleware)
     api.include_router(health.router)
+    api.include_router(open_inference.probes, responses=_errors(InferenceError))
     api.include_router(console.router)
     for kind in (
         EverclassError,
@@ -70,6 +76,13 @@ def create_api() -> FastAPI:
     ):
         api.add_exception_handler(kind, _answer_error)
     return api
+
+
+def _errors(model: type[BaseModel]) -> dict[int | str, dict[str, Any]]:
+    return {
+        "4XX": {"model": model, "description": "The message says what to change."},
+        "503": {"model": model, "description": "Not possible now; the message says why."},
+    }
 
 
 async def _answer_error(request: Request, error: Exception) -> JSONResponse:
@@ -83,7 +96,7 @@ async def _answer_error(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
         message = f"{error.detail}: /openapi.json lists the routes and their methods."
-        return _problem(error.status_code, code, message, dict(error.headers or {}))
+        return _problem(request, error.status_code, code, message, dict(error.headers or {}))
     if isinstance(error, RedisError):
         error = redis_unavailable(error)
     elif isinstance(error, RequestValidationError):
@@ -91,9 +104,14 @@ async def _answer_error(request: Request, error: Exception) -> JSONResponse:
         error = Invalid("bad_request", f"Fix {faults}.")
     if not isinstance(error, EverclassError):
         error = EverclassError("disconnected", "The request was cut short: send it again.")
-    return _problem(error.status, error.code, error.message, _EXTRA_HEADERS.get(error.status, {}))
+    headers = _EXTRA_HEADERS.get(error.status, {})
+    return _problem(request, error.status, error.code, error.message, headers)
 
 
-def _problem(status: int, code: str, message: str, headers: dict[str, str]) -> JSONResponse:
-    body = ErrorBody(error=Problem(code=code, message=message))
+def _problem(
+    request: Request, status: int, code: str, message: str, headers: dict[str, str]
+) -> JSONResponse:
+    body: BaseModel = ErrorBody(error=Problem(code=code, message=message))
+    if request.scope["path"].startswith(open_inference.PREFIX):
+        body = InferenceError(error=message, code=code)
     return JSONResponse(body.model_dump(), status, headers)

@@ -9,7 +9,7 @@ import numpy as np
 
 from everclass_core.api import Classification, Guess, Metadata, Prediction
 from everclass_core.blobs import digest_of
-from everclass_core.errors import EverclassError, Overloaded, Unavailable
+from everclass_core.errors import EverclassError, NotFound, Overloaded, Unavailable
 from everclass_core.head import Floats
 from everclass_core.images import Pixels, decode
 from everclass_core.records import Version
@@ -22,6 +22,9 @@ from everclass_serving.scheduling import Scheduler
 from everclass_serving.switcher import Switcher
 
 NamedImage = tuple[str, bytes]
+
+MAX_IMAGES = 1000
+"""In one request."""
 
 
 class Answer(NamedTuple):
@@ -49,20 +52,30 @@ class Classifier:
         self._threads = ThreadPoolExecutor(scheduler.threads, thread_name_prefix="classify")
         self._requests = self._images = 0  # unanswered; only the event loop changes them
 
-    async def classify(self, images: Sequence[NamedImage], top_k: int) -> Classification:
-        version, answers = await self.predict(images, top_k)
+    def model(self, wanted: str | None = None) -> Model:
+        """The one that is served, if that is the `wanted` version or any will do."""
+        if (model := self._switcher.model) is None:
+            advice = "There is no model yet: upload images of two classes or more."
+            raise Unavailable("no_model", self._switcher.load_error or advice)
+        if wanted not in (None, str(model.version.id)):
+            message = f"Only version {model.version.id} is served: ask for that, or name none."
+            raise NotFound("not_served", message)
+        return model
+
+    async def classify(
+        self, images: Sequence[NamedImage], top_k: int, wanted: str | None = None
+    ) -> Classification:
+        version, answers = await self.predict(images, top_k, wanted)
         for (_, data), (prediction, embedding) in zip(images, answers, strict=True):
             self._observer.offer(Offer(data, embedding, prediction, version))
         return Classification(model_version=version.id, predictions=[a.prediction for a in answers])
 
     async def predict(
-        self, images: Sequence[NamedImage], top_k: int
+        self, images: Sequence[NamedImage], top_k: int, wanted: str | None = None
     ) -> tuple[Version, list[Answer]]:
         if self._requests >= self._settings.max_waiting_requests:
             raise Overloaded("overloaded", "Too many requests are waiting: retry in a second.")
-        if (model := self._switcher.model) is None:
-            advice = "There is no model yet: upload images of two classes or more."
-            raise Unavailable("no_model", self._switcher.load_error or advice)
+        model = self.model(wanted)
         answers: list[Answer] = []
         # A few at a time, so that a request of a thousand images lets others in between.
         step = max(_MIN_IMAGES_AT_A_TIME, self._scheduler.threads)

@@ -34,8 +34,8 @@ class ApiFirst:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
-        ours = path == "/" or path.startswith(
-            ("/v1/", "/console/", "/livez", "/readyz", "/metrics")
+        ours = path in ("/", "/v2") or path.startswith(
+            ("/v1/", "/v2/", "/console/", "/livez", "/readyz", "/metrics")
         )
         await (api if ours else self._app)(scope, receive, send)
 

@@ -5,14 +5,13 @@ from fastapi import APIRouter, Query, Request
 
 from everclass_core.api import Classification
 from everclass_core.errors import Invalid, TooLarge
-from everclass_serving.classifier import NamedImage
+from everclass_serving.admission import read_body
+from everclass_serving.classifier import MAX_IMAGES, NamedImage
 from everclass_serving.context import Context, Ctx
 from everclass_serving.ignoring import note_ignored
 from everclass_serving.routes.common import file_body
 from everclass_serving.uploads import json_images
-from everclass_serving.uploads.body import limited_stream, parts_of
-
-MAX_IMAGES = 1000
+from everclass_serving.uploads.body import parts_of
 
 _BODY = file_body("image/*")
 _BODY["requestBody"]["content"]["application/json"] = {"schema": json_images.SCHEMA}
@@ -35,24 +34,16 @@ async def read_images(
     request: Request, context: Context
 ) -> tuple[list[NamedImage], dict[str, str]]:
     """The files, of which there is at least one, and the body's `top_k` field."""
-    stream = limited_stream(request, context.settings.max_image_bytes, "EVERCLASS_MAX_IMAGE_BYTES")
-    with io.BytesIO() as body:
-        async for chunk in stream:
-            body.write(chunk)
-        return _images_in(body, request, context)
-
-
-def _images_in(
-    body: io.BytesIO, request: Request, context: Context
-) -> tuple[list[NamedImage], dict[str, str]]:
+    body = await read_body(request, context.settings)
     images: list[NamedImage] = []
     fields: dict[str, str] = {}
-    if json_images.is_json(body.getvalue()):
-        images, top_k, unknown = json_images.json_images(body.getvalue())
+    if json_images.is_json(body):
+        images, top_k, unknown = json_images.json_images(body)
         fields = {"top_k": str(top_k)} if top_k else {}
         note_ignored(request, unknown)
     else:
-        for part in parts_of(body, request.headers.get("content-type", ""), context.spool_dir):
+        kind = request.headers.get("content-type", "")
+        for part in parts_of(io.BytesIO(body), kind, context.spool_dir):
             if part.filename is not None:
                 images.append((part.filename, part.content.read()))
             elif part.field == "top_k":

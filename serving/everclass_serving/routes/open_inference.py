@@ -1,0 +1,131 @@
+"""The Open Inference Protocol, as KServe's and Triton's clients speak it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+
+from everclass_core.errors import NotFound
+from everclass_core.release import VERSION
+from everclass_serving.admission import read_body
+from everclass_serving.context import Ctx
+from everclass_serving.ignoring import note_ignored
+from everclass_serving.open_inference.messages import (
+    INPUT,
+    JSON_LENGTH,
+    MODEL,
+    OUTPUTS,
+    REQUEST_SCHEMA,
+    InferenceResponse,
+    ModelConfig,
+    ModelMetadata,
+    ModelReady,
+    ServerLive,
+    ServerMetadata,
+    ServerReady,
+    TensorConfig,
+    TensorMetadata,
+)
+from everclass_serving.open_inference.presenting import present
+from everclass_serving.open_inference.reading import read_inference
+from everclass_serving.routes.health import is_ready
+
+PREFIX = "/v2"
+
+_PLATFORM = "everclass"
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_CONTENT = {"application/json": {"schema": REQUEST_SCHEMA}, "application/octet-stream": _BINARY}
+_BODY = {"requestBody": {"required": True, "content": _CONTENT}}
+_MODEL, _VERSION = "/models/{name}", "/models/{name}/versions/{version}"
+
+router = APIRouter(prefix=PREFIX, tags=["open inference"])
+probes = APIRouter(prefix=PREFIX, tags=["open inference"])
+
+
+async def _wanted_version(
+    request: Request, name: Annotated[str, Path(examples=[MODEL])]
+) -> str | None:
+    if name != MODEL:
+        raise NotFound("not_found", f"The only model here is named `{MODEL}`.")
+    return request.path_params.get("version")
+
+
+# The paths that name a version are left out of /openapi.json, where they would repeat the others.
+_Wanted = Annotated[str | None, Depends(_wanted_version)]
+
+
+@router.post(f"{_MODEL}/infer", openapi_extra=_BODY, response_model=InferenceResponse)
+@router.post(f"{_VERSION}/infer", include_in_schema=False)
+async def infer(request: Request, context: Ctx, version: _Wanted) -> Response:
+    """Classify the files in the input `image`: base64 in JSON, or the binary extension."""
+    inference = read_inference(
+        await read_body(request, context.settings), request.headers.get(JSON_LENGTH)
+    )
+    note_ignored(request, inference.ignored)
+    return present(await context.classifier.classify(inference.images, 1, version), inference)
+
+
+@router.get("")
+@router.get("/", include_in_schema=False)
+async def get_server() -> ServerMetadata:
+    """The release, and the protocol's extensions that it has."""
+    extensions = ["binary_tensor_data", "model_configuration"]
+    return ServerMetadata(name="everclass", version=VERSION, extensions=extensions)
+
+
+@router.get(_MODEL)
+@router.get(_VERSION, include_in_schema=False)
+async def get_metadata(context: Ctx, version: _Wanted) -> ModelMetadata:
+    """The version that this process serves, and its inputs and outputs."""
+    return ModelMetadata(
+        name=MODEL,
+        versions=[str(context.classifier.model(version).version.id)],
+        platform=_PLATFORM,
+        inputs=[TensorMetadata(name=INPUT, datatype="BYTES", shape=[-1])],
+        outputs=[TensorMetadata(name=n, datatype=kind, shape=[-1]) for n, kind in OUTPUTS.items()],
+    )
+
+
+@router.get(f"{_MODEL}/config")
+@router.get(f"{_VERSION}/config", include_in_schema=False)
+async def get_config(context: Ctx, version: _Wanted) -> ModelConfig:
+    """The same in Triton's words, which its load generator asks for."""
+
+    def configs(tensors: list[TensorMetadata]) -> list[TensorConfig]:
+        return [
+            TensorConfig(
+                name=each.name,
+                data_type=f"TYPE_{each.datatype.replace('BYTES', 'STRING')}",
+                dims=each.shape,
+            )
+            for each in tensors
+        ]
+
+    metadata = await get_metadata(context, version)
+    return ModelConfig(
+        name=MODEL,
+        platform=_PLATFORM,
+        max_batch_size=0,  # which says that the shapes are complete as they stand
+        input=configs(metadata.inputs),
+        output=configs(metadata.outputs),
+    )
+
+
+@probes.get("/health/live")
+async def is_server_live() -> ServerLive:
+    """As /livez."""
+    return ServerLive(live=True)
+
+
+@probes.get("/health/ready")
+async def is_server_ready(context: Ctx) -> ServerReady:
+    """As /readyz: also before there is a model, since uploads must reach the service."""
+    await is_ready(context)
+    return ServerReady(ready=True)
+
+
+@probes.get(f"{_MODEL}/ready")
+@probes.get(f"{_VERSION}/ready", include_in_schema=False)
+async def is_model_ready(context: Ctx, version: _Wanted) -> ModelReady:
+    """200 if this process can classify."""
+    context.classifier.model(version)
+    return ModelReady(name=MODEL, ready=True)
