@@ -85,7 +85,7 @@ def _images(tensor: Input, binary: memoryview) -> list[NamedImage]:
         )
     if size and tensor.data:
         raise Invalid("bad_request", "Send the images as `data` or as binary data, not both.")
-    elements = _split(binary) if size else _flatten(tensor.data or [])
+    elements: Iterator[bytes | str] = _split(binary) if size else _flatten(tensor.data or [])
     images = []
     for at, element in enumerate(elements):
         if at == count:  # the rest may be millions
