@@ -4,21 +4,22 @@ import threading
 
 import pytest
 import torch
+from torch.overrides import _pop_mode_temporarily
 
 from everclass_core.index.actions.control import rebuild
 from everclass_core.index.versions.publishing import set_start
 from everclass_core.records import Lane, Rebuild
 from everclass_training.learning.progress import silent
 from everclass_training.learning.recipes import load_recipe
-from everclass_training.worker.child import start
+from everclass_training.worker.child import phase, start
 from everclass_training.worker.child.messages import Event, PhaseRequest, StartRequest
-from everclass_training.worker.child.phase import run_phase
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
 from everclass_training.worker.recipe_tables import recipe_for_phase, tables_for_both
 from tests.support.lanes import Lanes
 from tests.support.learning import recipe_file
 from tests.support.pictures import training_digits
+from tests.support.pretend_gpu import GPU, pretend_gpu
 from tests.support.state import colour_base
 
 BY_DEVICE = """
@@ -30,10 +31,10 @@ later_epochs = 1
 [cuda.backbone]
 trained_blocks = 2
 [cuda.schedule]
-first_epochs = 7
-later_epochs = 7
+first_epochs = 2
+later_epochs = 2
 """
-BLOCKS, EPOCHS = {"cpu": 1, "cuda": 2}, {"cpu": 1, "cuda": 7}
+BLOCKS, EPOCHS = {"cpu": 1, "cuda": 2}, {"cpu": 1, "cuda": 2}
 MOVES = pytest.mark.parametrize(("first", "then"), [("cpu", "cuda"), ("cuda", "cpu")])
 
 
@@ -71,9 +72,9 @@ class Fleet(Lanes):
     def _child(self, request, watch):
         if request.start:
             return Event(start=start.run_start(request.start, self._settings))
-        phase = request.phase
-        self.ran = recipe_for_phase(phase.recipe, phase.parent, cuda=self._device == "cuda")
-        self._changes = {"recipe": self.ran.model_dump(), "tables": phase.recipe}
+        tables, parent = request.phase.recipe, request.phase.parent
+        self.ran = recipe_for_phase(tables, parent, cuda=self._device == "cuda")
+        self._changes = {"recipe": self.ran.model_dump(), "tables": tables}
         return super()._child(request, watch)
 
 
@@ -119,10 +120,10 @@ def test_a_rebuild_can_return_to_the_recipe_that_the_worker_s_own_replaced(fleet
     tables = tables_for_both(str(recipe))
     fleet.worker("cpu", recipe)
     fleet.learn(red=6, green=6)
-    recipe.write_text(recipe.read_text().replace("later_epochs = 1", "later_epochs = 2"))
+    recipe.write_text(recipe.read_text().replace("later_epochs = 1", "later_epochs = 3"))
     fleet.worker("cpu", recipe)
     fleet.learn(blue=6)
-    assert fleet.last == (1, 2)
+    assert fleet.last == (1, 3)
     fleet.rebuild(tables)
     assert fleet.last == (1, 1)
 
@@ -149,22 +150,36 @@ def test_a_base_without_tables_follows_the_worker_if_its_recipe_was_built_in(
     assert fleet.ran.backbone.model_dump() == old["backbone"]
 
 
-def test_a_real_phase_on_the_cpu_goes_on_from_a_gpu_s_start(settings, blobs, recipe, monkeypatch):
-    monkeypatch.setattr(start, "load_recipe", lambda source, cuda: load_recipe(source, cuda=True))
-    settings = settings.model_copy(update={"device": "cpu"})
-    request = StartRequest(recipe=str(recipe), starts=[], present=None, in_use=False)
-    parent = start.run_start(request, settings).start
-    assert parent.recipe["schedule"]["first_epochs"] == EPOCHS["cuda"]
-    files = training_digits("zero", "one")
-    images = {blobs.put(data): name.startswith("one") + 1 for name, data in files.items()}
-    request = PhaseRequest(
-        recipe=parent.tables,
-        parent=parent.but(tables={}),
-        exemplars={},
-        images=images,
-        absorbed=[1],
-    )
-    base = run_phase(request, settings, silent, lambda: None).base
-    assert base.recipe["schedule"]["first_epochs"] == EPOCHS["cpu"]
-    assert base.recipe["backbone"] == parent.recipe["backbone"]
-    assert base.tables == parent.tables
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_real_phases_move_from_a_pretend_gpu_to_the_cpu_and_back(
+    settings, blobs, recipe, monkeypatch
+):
+    export = torch.onnx.export
+
+    def export_on_the_cpu(module, examples, **options):
+        assert {each.device.type for each in (*module.parameters(), *examples)} == {"cpu"}
+        with _pop_mode_temporarily():  # the exporter traces with tensors of its own
+            return export(module, examples, **options)
+
+    monkeypatch.setattr(torch.onnx, "export", export_on_the_cpu)
+    monkeypatch.setattr(start, "choose_device", lambda _: GPU)
+    with pretend_gpu():
+        request = StartRequest(recipe=str(recipe), starts=[], present=None, in_use=False)
+        base, exemplars = start.run_start(request, settings).start, {}
+    tables = base.tables
+    steps = [{"zero": 1, "one": 2}, {"two": 3}, {"three": 4}]
+    for device, classes in zip((GPU, torch.device("cpu"), GPU), steps, strict=True):
+        files = training_digits(*classes)
+        images = {blobs.put(data): classes[name.split("/")[0]] for name, data in files.items()}
+        parent = base.but(tables={})
+        request = PhaseRequest(
+            recipe=tables, parent=parent, exemplars=exemplars, images=images, absorbed=[1]
+        )
+        monkeypatch.setattr(phase, "choose_device", lambda _, device=device: device)
+        with pretend_gpu():
+            result = phase.run_phase(request, settings, silent, lambda: None)
+        base, exemplars = result.base, result.exemplars
+        assert (result.device, base.tables) == (str(device), tables)
+        assert base.recipe["schedule"]["later_epochs"] == EPOCHS[device.type]
+        assert base.recipe["backbone"]["trained_blocks"] == BLOCKS["cuda"]
+        assert base.export_error < 0.01
