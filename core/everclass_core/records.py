@@ -205,7 +205,9 @@ class Base(Record):
 
     @property
     def precision(self) -> str:
-        return str(self.recipe.get("backbone", {}).get("precision", "float32"))
+        """Of its own graphs."""
+        asked = str(self.recipe.get("backbone", {}).get("precision", "auto"))
+        return "float32" if asked == "auto" else asked
 
 
 class VersionClass(Record):

@@ -65,7 +65,7 @@ def benchmark(
 
     device = choose_device(settings.device)
     fitted = fit_recipe(load_recipe(recipe, cuda=device.type == "cuda"), groups, epochs, seed)
-    if (precision := fitted.backbone.precision) != "float32":
+    if (precision := fitted.backbone.as_exported.precision) != "float32":
         note(f"Nothing is exported here, so the scores are not those of {precision}.")
     plan = Benchmark(dataset, names, groups, fitted)
     out = out or Path("runs") / f"{data.resolve().name}-{fitted.name}-{plan.fingerprint()}"

@@ -23,7 +23,7 @@ BUILTIN = Path(__file__).with_name("builtin")
 HUB_PREFIX = "hf-hub:"
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Precision = Literal["float32", "float16", "int8"]
+Precision = Literal["auto", "float32", "float16", "int8"]
 
 
 class Section(BaseModel):
@@ -36,12 +36,19 @@ class BackboneSpec(Section):
     image_size: PositiveInt = 224
     trained_blocks: NonNegativeInt | Literal["all"] = 2
     patch_mean: bool = False  # with no trained block: the patch tokens' mean joins the embedding
-    precision: Precision = "float32"  # of the exported graphs
+    precision: Precision = "auto"  # of the exported graphs; auto is float32, with variants
     options: dict[str, Any] = {}
 
     @property
     def pretrained(self) -> bool:
         return self.weights != "random"
+
+    @property
+    def as_exported(self) -> Self:
+        """Equal for backbones whose graphs are the same."""
+        return (
+            self.model_copy(update={"precision": "float32"}) if self.precision == "auto" else self
+        )
 
 
 class Schedule(Section):

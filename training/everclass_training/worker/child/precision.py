@@ -13,7 +13,7 @@ from everclass_training.learning.recipes import Precision
 def in_precision(model: onnx.ModelProto, precision: Precision) -> bytes:
     """Its input and its output keep their types."""
     disable_telemetry()  # both converters import ONNX Runtime
-    if precision != "float32":
+    if precision not in ("auto", "float32"):
         del model.graph.value_info[:]  # the exporter's types and shapes, which no longer hold
         model = _int8(model) if precision == "int8" else _float16(model)
     return bytes(model.SerializeToString())

@@ -31,9 +31,9 @@ def run_start(request: StartRequest, settings: Settings) -> StartResult:
     source = request.recipe or "default"
     recipe, tables = load_recipe(source, cuda=device.type == "cuda"), tables_for_both(source)
     # State learned on a CPU may move to a GPU and back, although the recipe splits differently.
-    backbones = [load_recipe(source, cuda=cuda).backbone for cuda in (False, True)]
+    backbones = [load_recipe(source, cuda=cuda).backbone.as_exported for cuda in (False, True)]
     if present and request.in_use:
-        if present.backbone in backbones and present.frozen == recipe.frozen:
+        if present.backbone.as_exported in backbones and present.frozen == recipe.frozen:
             return StartResult(recipe=tables, start=None)
         raise Conflict(
             "other_backbone",
@@ -44,7 +44,10 @@ def run_start(request: StartRequest, settings: Settings) -> StartResult:
 
     for start in request.starts:
         earlier = Recipe.model_validate(start.recipe)
-        if (earlier.backbone, earlier.seed) == (recipe.backbone, recipe.seed):
+        if (earlier.backbone.as_exported, earlier.seed) == (
+            recipe.backbone.as_exported,
+            recipe.seed,
+        ):
             break
     else:
         start = _export(recipe, settings, device)
@@ -56,7 +59,7 @@ def run_start(request: StartRequest, settings: Settings) -> StartResult:
 
 
 def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
-    spec = recipe.backbone
+    spec = recipe.backbone.as_exported
     if (outline := outline_of(spec)) is not None:  # before gigabytes are downloaded and loaded
         _check_size(spec, outline, "weights", graphs=2)
     learner, blobs = Learner.start(recipe, device), Blobs.of(settings)
