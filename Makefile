@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-browser test-deployment test-faults test-gpu lint install
+.PHONY: run test test-browser test-deployment test-faults test-gpu gpu-check lint install
 
 run: install
 	@$(BIN)/everclass up $(ARGS)
@@ -24,6 +24,11 @@ test-faults: install
 
 test-gpu: install
 	$(BIN)/pytest -m gpu
+
+# An environment that is there is used as it is, since updating it would take a network.
+gpu-check: export PYTHONPATH := $(CURDIR)/cli:$(CURDIR)/core:$(CURDIR)/serving:$(CURDIR)/training
+gpu-check: $(if $(wildcard $(BIN)/python),,install)
+	@$(BIN)/python -m tests.gpu_check $(ARGS)
 
 lint: install
 	$(BIN)/ruff check
