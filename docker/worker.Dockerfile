@@ -1,5 +1,8 @@
 FROM python:3.11.14-slim-bookworm
 
+# torch.compile builds code at run time, and so do a few of torch's ordinary operators on CUDA.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
+
 WORKDIR /source
 # torch first, so that a change of the source does not download it again.
 COPY constraints.txt ./
