@@ -144,6 +144,13 @@ SERVING = [
         "none",
     ),
     Panel(
+        "Processes by precision",
+        "timeseries",
+        {"{{precision}}": 'sum by (precision) (everclass_serving_precision{job="$job"})'},
+        "none",
+        description="`everclass status` says why a process chose its own.",
+    ),
+    Panel(
         "Swaps",
         "timeseries",
         {"{{instance}}": 'increase(everclass_swaps_total{job="$job"}[$__rate_interval])'},

@@ -14,6 +14,7 @@ from everclass_core.records import (
     Source,
     VersionClass,
 )
+from everclass_core.variant_records import VariantVerdict
 
 Item = TypeVar("Item")
 
@@ -68,6 +69,9 @@ class ModelInfo(Record):
     retired: bool = Field(description="Its weights are no longer kept.")
     rejected: str | None = Field(description="Why the gate did not promote it.")
     created_at: datetime
+    variants: list[VariantVerdict] = Field(
+        default=[], description="Its graphs in cheaper arithmetic, once a worker has judged them."
+    )
 
 
 class Effect(Record):
@@ -186,6 +190,13 @@ class Status(Record):
     live_version: int | None
     serving_version: int | None = Field(description="What the answering process has loaded.")
     provider: str | None
+    engine: str | None = Field(default=None, description="The library that runs the model.")
+    processor: str | None = Field(default=None, description="The CPU's name; null on a GPU.")
+    precision: str | None = Field(
+        default=None,
+        description="`float32`, `float16`, `int8`, or `int8+float32` for a trunk and its top.",
+    )
+    precision_reason: str | None = Field(default=None, description="Why this process chose it.")
     load_error: str | None
     workers: int
     open_jobs: int

@@ -10,8 +10,10 @@ from everclass_core.index.versions import retention
 from everclass_core.leftovers import remove_unfinished_writes
 from everclass_core.records import FORMAT, utc_now
 from everclass_core.settings import Settings
+from everclass_core.variant_records import graphs_key
 
 _SECONDS_FOR_RETIRED = 30  # for a load or an export that began before its version was retired
+_NEWEST_VARIANTS = 3
 
 _sizes: dict[str, int] = {}
 
@@ -29,7 +31,7 @@ def collect(settings: Settings, index: Index, blobs: Blobs) -> int:
     stored = blobs.digests()
     bases = index.bases.all()  # first, so that one published meanwhile does not lose its shards
     embeddings = index.shards.keep_only(retention.kept_bases(index), among=bases)
-    unused = stored - retention.needed_blobs(index) - embeddings
+    unused = stored - retention.needed_blobs(index) - embeddings - index.variants.blobs()
     index.pins.note_unused(unused, utc_now().timestamp())
     return deleted + _delete(index, blobs, unused, horizon)
 
@@ -38,9 +40,21 @@ def collect_versions(settings: Settings, index: Index, blobs: Blobs) -> int:
     """The part that reads no image's record and lists no blob, and so can run every minute."""
     limits = settings.keep_versions, settings.bytes_for_old_versions
     freed = retention.retire_versions(index, *limits, partial(_size_of, blobs))
+    freed |= _discard_old_variants(index)
     index.pins.note_freed(freed, utc_now().timestamp())
     horizon = _horizon(index, min(_SECONDS_FOR_RETIRED, settings.collect_after_seconds))
-    return _delete(index, blobs, index.pins.freed() - retention.model_blobs(index), horizon)
+    unused = index.pins.freed() - retention.model_blobs(index) - index.variants.blobs()
+    return _delete(index, blobs, unused, horizon)
+
+
+def _discard_old_variants(index: Index) -> set[str]:
+    """A version that comes back gets its variant again. Returns the blobs that this frees."""
+    variants, live = index.variants.all(), index.live_version()  # before the versions are read
+    kept = dict.fromkeys(map(graphs_key, reversed(retention.kept_versions(index))))
+    wanted = {*list(kept)[:_NEWEST_VARIANTS], graphs_key(live) if live else ""}
+    index.variants.discard(old := variants.keys() - wanted)
+    freed = {blob for key in old for blob in variants[key].blobs}
+    return freed and freed - index.variants.blobs() - retention.model_blobs(index)
 
 
 def _size_of(blobs: Blobs, digest: str) -> int:

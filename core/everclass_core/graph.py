@@ -30,6 +30,11 @@ def uses_cuda(device: Device) -> bool:
     return device != "cpu" and gpu_present()
 
 
+def engine_name() -> str:
+    with _setting_up:
+        return f"ONNX Runtime {_onnxruntime().__version__}"
+
+
 def _no_cuda() -> Unavailable:
     return Unavailable(
         "no_cuda",
@@ -59,7 +64,7 @@ class Graph:
             if device == "cuda":
                 raise _no_cuda()
             log.warning("There is a GPU, but ONNX Runtime cannot use it: running on the CPU.")
-        self.on_cuda = self.provider == CUDA
+        self.on_cuda: bool = self.provider == CUDA
         self.batch_independent = b"DynamicQuantizeLinear" not in onnx
         """False if it scales a batch as a whole. Each image is then given a run of its own."""
         self.batch_sizes: tuple[int, ...] = (

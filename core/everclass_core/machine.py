@@ -4,6 +4,8 @@ import ctypes
 import functools
 import math
 import os
+import platform
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +25,18 @@ def usable_cores(limit_file: Path = _CPU_LIMIT) -> int:
         quota, period = map(int, limit_file.read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
+
+
+@functools.cache
+def processor() -> tuple[str, str]:
+    """Its name, and its instruction sets as far as the system lists them."""
+    try:
+        text = Path("/proc/cpuinfo").read_text()
+    except OSError:
+        text = ""
+    fields = dict(re.findall(r"^(model name|flags|Features)\s*: (.*)$", text, re.MULTILINE))
+    name = fields.get("model name") or platform.processor() or platform.machine()
+    return name, fields.get("flags") or fields.get("Features", "")
 
 
 def give_way(niceness: int) -> None:

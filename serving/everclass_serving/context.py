@@ -16,6 +16,7 @@ from everclass_serving.class_metadata import MetadataCopy
 from everclass_serving.classifier import Classifier
 from everclass_serving.evidence.examiner import Examiner
 from everclass_serving.observer import Observer
+from everclass_serving.precision import Chooser
 from everclass_serving.scheduling import Batching, CoreSharing
 from everclass_serving.switcher import Switcher
 
@@ -29,7 +30,7 @@ class Context:
         cores = settings.cores or max(1, usable_cores() // settings.service_processes)
         scheduler = Batching() if uses_cuda(settings.device) else CoreSharing(cores)
         loader = ModelLoader(self.blobs, settings.device, cores)
-        self.switcher = Switcher(self.index, loader, scheduler)
+        self.switcher = Switcher(self.index, Chooser(settings, self.index, loader), scheduler)
         self.review = Review(settings, self.index)
         self.observer = Observer(settings, self.index, self.review)
         self.metadata = MetadataCopy(self.index)

@@ -13,8 +13,9 @@ from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import return_freed_memory
 from everclass_core.records import Version
-from everclass_core.runtime import Model, ModelLoader
-from everclass_serving.metrics.process import note_serving
+from everclass_core.runtime import Model
+from everclass_serving.metrics.process import note_precision, note_serving
+from everclass_serving.precision import Choice, Chooser
 from everclass_serving.scheduling import Scheduler
 
 log = logging.getLogger(__name__)
@@ -25,18 +26,23 @@ _CATCH_UP_SECONDS = 30.0
 
 
 class Switcher:
-    def __init__(self, index: Index, loader: ModelLoader, scheduler: Scheduler) -> None:
-        self.model: Model | None = None
-        """Requests read this once, so that each is answered by one version throughout."""
+    def __init__(self, index: Index, chooser: Chooser, scheduler: Scheduler) -> None:
+        self.choice: Choice | None = None
         self.load_error: str | None = None
         self._index = index
         self._found_no_version = False
-        self._loader = loader
+        self._chooser = chooser
         self._scheduler = scheduler
         self._lock = threading.Lock()
         self._failed: tuple[int, float] | None = None  # the version, and when to try it again
         self._former: Callable[[], Model | None] | None = None
         self._stopped = threading.Event()
+
+    @property
+    def model(self) -> Model | None:
+        """Requests read this once, so that each is answered by one version throughout."""
+        choice = self.choice
+        return choice.model if choice else None
 
     @property
     def ready(self) -> bool:
@@ -50,6 +56,7 @@ class Switcher:
     def start(self) -> None:
         self._poll()
         threading.Thread(target=self._follow, name="switcher", daemon=True).start()
+        threading.Thread(target=self._follow_variant, name="variant", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -74,6 +81,34 @@ class Switcher:
                 with self._lock, self._scheduler.lending_a_core():
                     return_freed_memory()
 
+    def _follow_variant(self) -> None:
+        """Apart from the versions, so that none of them waits for a variant to load or be timed."""
+        pause = _POLL_SECONDS
+        while not self._stopped.wait(pause):
+            pause = _RETRY_SECONDS
+            try:
+                if self._choose_again():
+                    pause = _POLL_SECONDS
+            except RedisError:
+                pause = 1
+            except EverclassError as error:
+                log.error("%s", error.message)
+            except Exception:
+                log.exception("Cannot read the live version's variant")
+
+    def _choose_again(self) -> bool:
+        """Returns False if the choice is worth another try later."""
+        if (present := self.choice) is None:
+            return True
+        version = present.model.version
+        if not present.provisional and self._index.variants.of(version) == present.variant:
+            return True
+        choice = self._load(version, may_time=True)
+        with self._lock:
+            if self.choice is present:
+                self._serve(choice)
+        return not choice.provisional
+
     def _poll(self) -> None:
         try:
             self.catch_up()
@@ -93,22 +128,32 @@ class Switcher:
             return
         version = self._index.versions[wanted]
         try:
-            model = self._load(version)
+            choice = self._load(version, may_time=self.choice is None)
         except EverclassError as error:
             self._failed = (wanted, time.monotonic() + _RETRY_SECONDS)
             if error.message != self.load_error:
                 log.error("%s", error.message)
             self.load_error = error.message
         else:
-            self._former = weakref.ref(self.model) if self.model else lambda: None
-            self.model, self.load_error = model, None
-            note_serving(wanted, self.model.trunk.provider)
-            log.info("Serving version %d on %s", wanted, self.model.trunk.provider)
+            self._serve(choice)
+            self.load_error = None
 
-    def _load(self, version: Version) -> Model:
+    def _serve(self, choice: Choice) -> None:
+        before, self.choice = self.choice, choice
+        self._former = weakref.ref(before.model) if before else lambda: None
+        number, provider = choice.model.version.id, choice.model.trunk.provider
+        if is_swap := before is None or before.model.version.id != number:
+            note_serving(number, provider)
+        if is_swap or (before and before.precision != choice.precision):
+            note_precision(choice.precision)
+            log.info("Serving version %d on %s in %s", number, provider, choice.precision)
+
+    def _load(self, version: Version, *, may_time: bool = False) -> Choice:
         try:
             with self._scheduler.lending_a_core():
-                return self._loader.load(version)
+                return self._chooser.choose(version, self.choice, may_time=may_time)
+        except RedisError:
+            raise
         except DamagedBlob as error:
             DamageReports(self._index).add([error.digest])
             raise Unavailable(

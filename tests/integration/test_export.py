@@ -18,6 +18,7 @@ from everclass_training.worker.child.messages import PhaseRequest, StartRequest
 from everclass_training.worker.child.phase import run_phase
 from everclass_training.worker.child.start import run_start
 from everclass_training.worker.publishing.gate import Evidence, export_agrees_with_torch
+from everclass_training.worker.variants.quantizing import in_int8
 from everclass_training.worker.workspace import pixel_reader
 from tests.support.learning import Pupil, recipe_file
 from tests.support.pictures import training_digits
@@ -69,6 +70,13 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
     if precision == "float32":
         np.testing.assert_allclose(trunk.feed(top, pixels[:1]), top(trunk(pixels))[:1], atol=1e-2)
 
+        int8_trunk = in_int8(blobs.get(result.base.trunk_onnx), pixels[:4])
+        int8_top = in_int8(blobs.get(result.base.top_onnx), trunk(pixels[:4]))
+        assert (b"MultiHeadAttention" in int8_top) == (method != "d3former")
+        activations = (Graph(int8_trunk, "cpu") if int8_trunk else trunk)(pixels)
+        cosines = unit(Graph(int8_top, "cpu")(activations)) * unit(top(trunk(pixels)))
+        assert cosines.sum(axis=1).min() > 0.99
+
     if result.embeddings:  # they are stored beside those that the served graphs compute
         shard = safetensors.numpy.load(blobs.get(result.embeddings))
         read = pixel_reader(blobs, result.base.image_size)
@@ -90,6 +98,11 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
     untrained = Pupil(tmp_path / "other", method).learner.backbone
     with torch.no_grad():
         assert export_fault(export_error(untrained, trunk, top, pixels), precision)
+
+    if precision == "float32":  # as stores from before `auto` have it
+        auto = str(recipe_file(tmp_path, method))
+        same = StartRequest(recipe=auto, starts=[], present=result.base, in_use=True)
+        assert run_start(same, settings).start is None
 
     other = StartRequest(recipe="small", starts=[], present=result.base, in_use=True)
     with pytest.raises(Conflict, match="rebuild"):

@@ -37,11 +37,18 @@ class ModelCalls(Connection):
         return self._call(Breakdown, "GET", f"models/{self.model(version).version}/breakdown")
 
     def export(
-        self, file: str | Path, version: int | None = None, *, outputs: Outputs = "auto"
+        self,
+        file: str | Path,
+        version: int | None = None,
+        *,
+        outputs: Outputs = "auto",
+        int8: bool = False,
     ) -> ModelInfo:
         """Write the given version, or the live one, as an ONNX file that needs nothing else."""
         model = self.model(version)
-        reply = self._request("GET", f"models/{model.version}/onnx", params={"outputs": outputs})
+        reply = self._request(
+            "GET", f"models/{model.version}/onnx", params={"outputs": outputs, "int8": int8}
+        )
         Path(file).write_bytes(reply.content)
         return model
 

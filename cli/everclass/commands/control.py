@@ -110,13 +110,14 @@ def export(
             help="all adds accepted, familiarity and class_id; auto does so with a threshold."
         ),
     ] = "auto",
+    int8: Annotated[bool, typer.Option("--int8", help="The variant that passed the gate.")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one ONNX file, from pixels to labels, that runs without Everclass."""
     with Client(url) as client:
         try:
-            model = client.export(file, version, outputs=outputs)
+            model = client.export(file, version, outputs=outputs, int8=int8)
         except OSError as error:
             advice = f"Cannot write {file} ({error.strerror}): choose another place."
             raise Invalid("bad_file", advice) from None

@@ -40,6 +40,9 @@ def status(url: Url = None, as_json: AsJson = False) -> None:
         print(f"The catalog has changed: a worker is to {work}.")
     if found.serving_version:
         print(f"Serving version {found.serving_version} on {found.provider}.")
+    if found.precision:
+        where = f", with {found.engine} on {found.processor or 'a GPU'}"
+        print(f"Precision: {found.precision}{where}. {found.precision_reason}")
     if found.load_error:
         print(found.load_error)
     print(f"Workers: {found.workers}. Open jobs: {found.open_jobs}.")

@@ -1,5 +1,6 @@
 """What service processes count. BentoML gives them a folder through which they add it up."""
 
+import math
 import os
 from pathlib import Path
 from typing import Literal
@@ -24,6 +25,14 @@ _serving = Gauge(
     multiprocess_mode="liveall",
     registry=_OWN,
 )
+_precision = Gauge(
+    "everclass_serving_precision",
+    "1 for the precision in which a process serves, and 0 for those that it has left.",
+    ["precision"],
+    multiprocess_mode="liveall",
+    registry=_OWN,
+)
+_last_label: dict[Gauge, str] = {}
 
 
 def note_request(route: str, status: int, seconds: float) -> None:
@@ -42,8 +51,20 @@ def note_offers(fate: Literal["kept", "passed", "dropped"], count: int = 1) -> N
 
 
 def note_serving(version: int, provider: str) -> None:
-    _serving.labels(provider).set(version)
+    _move(_serving, provider, version, left_behind=math.nan)
     _swaps.inc()
+
+
+def note_precision(precision: str) -> None:
+    _move(_precision, precision, 1, left_behind=0)
+
+
+def _move(gauge: Gauge, label: str, value: float, left_behind: float) -> None:
+    """A series that is shared through files cannot be removed."""
+    if (former := _last_label.get(gauge, label)) != label:
+        gauge.labels(former).set(left_behind)
+    gauge.labels(label).set(value)
+    _last_label[gauge] = label
 
 
 def process_registry() -> CollectorRegistry:

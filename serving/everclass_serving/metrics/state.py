@@ -69,6 +69,13 @@ class StateMetrics:
             {(labels[c.class_id], c.accuracy.source): c.accuracy.value for c in scores.worst},
         )
         yield _gauge("forgetting", "Accuracy lost on the first step's classes.", scores.forgetting)
+        verdicts = [each.verdict for each in index.variants.many([live]) if each]
+        yield _gauges(
+            "variant_passed",
+            "Whether the live version may be served in this precision.",
+            ["precision"],
+            {(each.precision,): each.passed for each in verdicts},
+        )
         yield _gauge("exemplars", "Images that the next phase replays.", base.exemplar_count)
         yield _gauge("exemplar_bytes", "Their size.", base.exemplar_bytes)
 

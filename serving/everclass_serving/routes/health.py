@@ -4,7 +4,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from everclass_core.api import ErrorBody, Status
 from everclass_core.errors import Unavailable
+from everclass_core.graph import engine_name
 from everclass_core.index.versions.freshness import pending_work
+from everclass_core.machine import processor
 from everclass_serving.context import Ctx
 from everclass_serving.metrics.process import process_registry
 from everclass_serving.metrics.state import StateMetrics
@@ -16,12 +18,17 @@ status_router = APIRouter(tags=["health"])
 @status_router.get("/status")
 def get_status(context: Ctx) -> Status:
     """What is live, what this process serves, and whether anything is there to learn."""
-    index, model = context.index, context.switcher.model
+    index, choice = context.index, context.switcher.choice
+    model = choice.model if choice else None
     live, pending = index.read(lambda state: (state.current.get(), pending_work(state)))
     return Status(
         live_version=live,
         serving_version=model.version.id if model else None,
         provider=model.trunk.provider if model else None,
+        engine=engine_name() if model else None,
+        processor=processor()[0] if model and not model.on_cuda else None,
+        precision=choice.precision if choice else None,
+        precision_reason=choice.reason if choice else None,
         load_error=context.switcher.load_error,
         workers=len(index.heartbeats.living_workers()),
         open_jobs=len(index.open_jobs.all()),

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic_core import from_json, to_json
 
 from everclass_core.api import ModelInfo, Outputs, Page, Promoted, RolledBack
-from everclass_core.errors import NotFound
+from everclass_core.errors import Conflict, NotFound
 from everclass_core.index.actions import promotion
 from everclass_core.index.actions.metadata import metadata_of
 from everclass_core.index.storage.index import Index
@@ -23,6 +23,7 @@ WantedOutputs = Annotated[
     Outputs,
     Query(description="`auto` is `all` for a version with a threshold, and otherwise `basic`."),
 ]
+InInt8 = Annotated[bool, Query(description="Its int8 variant, which only ONNX Runtime runs.")]
 DryRun = Annotated[bool, Query(description="Only say what would change.")]
 Expect = Annotated[
     int | None,
@@ -87,11 +88,15 @@ def get_breakdown(context: Ctx, version: Number) -> Breakdown:
 
 
 @router.get("/{version}/onnx", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
-def export_model(context: Ctx, version: Number, outputs: WantedOutputs = "auto") -> Response:
+def export_model(
+    context: Ctx, version: Number, outputs: WantedOutputs = "auto", int8: InInt8 = False
+) -> Response:
     """One ONNX file, from pixels to labels, that runs without Everclass."""
     from everclass_serving.standalone import standalone_onnx  # few processes ever need `onnx`
 
     found = kept_version(context.index, version)
+    if int8:
+        found = _in_int8(context.index, found)
     metadata = metadata_of(context.index, [each.id for each in found.classes])
     every = outputs == "all" or (outputs == "auto" and found.calibration.promise is not None)
     model = standalone_onnx(found, context.blobs, metadata, all_outputs=every)
@@ -110,6 +115,17 @@ def promote_model(
     if not dry_run:
         follow_up(context)
     return _describe_switch(context.index, switch, dry_run)
+
+
+def _in_int8(index: Index, version: Version) -> Version:
+    """A file cannot be taken back, so a verdict on another head is not enough."""
+    variant = index.variants.of(version)
+    if variant and variant.servable and variant.verdict.version == version.id:
+        graphs = variant.servable
+        return version.but(trunk_onnx=graphs.trunk_onnx, top_onnx=graphs.top_onnx)
+    failed = variant and not variant.verdict.passed and variant.verdict.message
+    why = failed or "A worker judges a version's variant soon after it goes live."
+    raise Conflict("no_variant", f"Version {version.id} has no int8 variant to export. {why}")
 
 
 def _describe_switch(index: Index, switch: promotion.Switch, dry_run: bool) -> Promoted:
@@ -164,8 +180,12 @@ def _describe_all(index: Index, versions: list[Version]) -> list[ModelInfo]:
             retired=version.id in retired,
             rejected=version.rejected,
             created_at=version.created_at,
+            variants=[variant.verdict] if variant else [],
         )
-        for version, feedback in zip(
-            versions, index.traffic.feedback_accuracies(numbers), strict=True
+        for version, feedback, variant in zip(
+            versions,
+            index.traffic.feedback_accuracies(numbers),
+            index.variants.many(versions),
+            strict=True,
         )
     ]

@@ -1,4 +1,4 @@
-"""What a worker does beside its jobs: erasures, mending, collecting, analyses and the webhook."""
+"""What a worker does beside its jobs: erasures, mending, collecting, variants and the like."""
 
 import logging
 import threading
@@ -20,6 +20,7 @@ from everclass_training.worker.analysis.auditing import Auditor
 from everclass_training.worker.analysis.grouping import Grouper
 from everclass_training.worker.heartbeat import Stopping
 from everclass_training.worker.mender import Mender
+from everclass_training.worker.variants.keeper import VariantKeeper
 from everclass_training.worker.webhook import WebhookSender
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Upkeep:
         self._stopping = stopping
         self._blobs = Blobs.of(settings)
         self._mender = Mender(settings, index, stopping)
+        self._variants = VariantKeeper(settings, index, stopping)
         self._erasures_seen = 0  # from the first at each start, since it may have been away
         self._tried_in_vain: dict[str, float] = {}
         self._collection_seconds = min(3600, settings.collect_after_seconds)
@@ -53,6 +55,8 @@ class Upkeep:
             (grouper.tidy, _TIDYING_SECONDS),
             (Auditor(settings, index).follow, _POLL_SECONDS),
         ]
+        if settings.precision != "float32":
+            tasks.append((self._variants.follow, _POLL_SECONDS / 2))
         if settings.webhook_url:
             tasks.append((WebhookSender(settings, index).send_due, _POLL_SECONDS))
         for task, seconds in tasks:
@@ -68,12 +72,14 @@ class Upkeep:
     def mend_reported(self) -> None:
         reports, now = DamageReports(self._index), time.monotonic()
         if due := {each for each in reports.all() if self._tried_in_vain.get(each, 0) <= now}:
+            self._variants.inspect()
             still_bad = self._mender.mend(due)
             retry_at = time.monotonic() + _SECONDS_BETWEEN_TRIES
             self._tried_in_vain |= dict.fromkeys(still_bad, retry_at)
             reports.remove(due)
 
     def inspect(self) -> None:
+        self._variants.inspect()
         DamageReports(self._index).add(self._mender.inspect())
 
     def collect(self) -> None:

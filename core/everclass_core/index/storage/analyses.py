@@ -2,10 +2,13 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Generic
 
 from everclass_core.index.storage.tables import Row
+
+Hold = Callable[[], bool]
+"""Takes or renews a lock, and says whether that worked."""
 
 _LOCK_SECONDS = 30
 
@@ -31,18 +34,15 @@ class Analysis(Generic[Row]):
     def put(self, result: Row) -> None:
         self._redis.set(self._result, result.model_dump_json())
 
-    @contextmanager
-    def lock(self) -> Iterator[Callable[[], bool]]:
-        """Gives a call that takes or renews it, and says whether that worked.
+    def lock(self) -> AbstractContextManager[Hold]:
+        return advisory_lock(self._redis, self._lock)
 
-        It only saves work: a result names what it rests on, so a stale one is simply replaced.
-        """
-        token = uuid.uuid4().hex
 
-        def hold() -> bool:
-            return bool(self._redis.eval(_HOLD, 1, self._lock, token, _LOCK_SECONDS))
-
-        try:
-            yield hold
-        finally:
-            self._redis.eval(_RELEASE, 1, self._lock, token)
+@contextmanager
+def advisory_lock(redis: Any, key: str) -> Iterator[Hold]:
+    """It only saves work: a result names what it rests on, so a stale one is simply replaced."""
+    token = uuid.uuid4().hex
+    try:
+        yield lambda: bool(redis.eval(_HOLD, 1, key, token, _LOCK_SECONDS))
+    finally:
+        redis.eval(_RELEASE, 1, key, token)

@@ -13,6 +13,7 @@ from everclass_core.index.storage import (
     shards,
     traffic,
     turns,
+    variants,
 )
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.keyspace import Keyspace
@@ -25,7 +26,7 @@ _TRANSIENT = (
     *("celery:", "lease:", "progress:", heartbeats.WORKERS, traffic.COUNTED),
     *(commits.COUNTER, commits.JOURNAL, turns.TURNS),
     *(pins.UNUSED, pins.DELETING, pins.COLLECTING, pins.FREED),
-    *(shards.EMBEDDINGS, damage_reports.DAMAGED),
+    *(shards.EMBEDDINGS, variants.VARIANTS, damage_reports.DAMAGED),
 )
 
 

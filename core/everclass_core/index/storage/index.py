@@ -17,6 +17,7 @@ from everclass_core.index.storage.schema import Lease, LeaseLost, State, Transac
 from everclass_core.index.storage.shards import Shards
 from everclass_core.index.storage.traffic import Traffic
 from everclass_core.index.storage.turns import Turns
+from everclass_core.index.storage.variants import Variants
 from everclass_core.records import FORMAT
 from everclass_core.review_records import Grouping, Ranking
 from everclass_core.settings import Settings
@@ -38,6 +39,7 @@ class Index(State):
         self.pins = Pins(redis, prefix)
         self.shards = Shards(redis, prefix)
         self.traffic = Traffic(redis, prefix)
+        self.variants = Variants(redis, prefix)
         # These lie outside the format's prefix, so no backup holds them.
         self.review = ReviewQueue(redis, f"{settings.namespace}:review:")
         self.groups = Analysis(redis, f"{settings.namespace}:groups:", Grouping)

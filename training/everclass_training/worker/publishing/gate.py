@@ -10,7 +10,7 @@ from everclass_training.worker.publishing.selection import Model
 
 # Between unit embeddings: cosines of 0.9998, 0.9988 and 0.97.
 MAX_EXPORT_ERROR = {"float32": 0.02, "float16": 0.05, "int8": 0.25}
-_STANDARD_ERRORS = 2
+STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,15 @@ def gather_evidence(
     )
 
 
+def falls_beyond(points: float, lost: int, gained: int, images: int) -> bool:
+    """As in McNemar's test, only images on which two models differ carry noise."""
+    return lost - gained > images * points / 100 + STANDARD_ERRORS * math.sqrt(lost + gained)
+
+
 def _fall_beyond(points: float, limit: str, evidence: Evidence) -> str | None:
     pairs = list(zip(evidence.live_right, evidence.candidate_right, strict=True))
     lost, gained = pairs.count((True, False)), pairs.count((False, True))
-    # As in McNemar's test, only images on which the two differ carry noise.
-    noise = _STANDARD_ERRORS * math.sqrt(lost + gained)
-    if lost - gained <= len(pairs) * points / 100 + noise:
+    if not falls_beyond(points, lost, gained, len(pairs)):
         return None
     before, after = (sum(each) / len(pairs) for each in zip(*pairs, strict=True))
     return (

@@ -1,0 +1,124 @@
+"""Which graphs this process serves for a version: its own, or a variant that passed the gate."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from everclass_core.errors import DamagedBlob, Unavailable
+from everclass_core.graph import uses_cuda
+from everclass_core.head import unit
+from everclass_core.index.storage.damage_reports import DamageReports
+from everclass_core.index.storage.index import Index
+from everclass_core.patterns import probe_image
+from everclass_core.records import Version
+from everclass_core.runtime import Model, ModelLoader
+from everclass_core.settings import Settings
+from everclass_core.timings import Timings, speed_up
+from everclass_core.variant_records import Variant, VariantGraphs
+
+log = logging.getLogger(__name__)
+
+_WORTH_IT = 1.1  # times as fast
+_MIN_COSINE_TO_WORKER = 0.97  # processors round floats differently, and 8 bits magnify that
+
+
+@dataclass(frozen=True)
+class Choice:
+    model: Model
+    precision: str
+    reason: str
+    variant: Variant | None  # as it stood when the choice was made
+    int8_trunk: str | None = None
+    provisional: bool = False  # another try may give a better one
+
+
+class Chooser:
+    def __init__(self, settings: Settings, index: Index, loader: ModelLoader) -> None:
+        self._pinned = settings.precision
+        self._on_cuda = uses_cuda(settings.device)
+        self._index = index
+        self._loader = loader
+        self._timings = Timings(settings.work_dir / "timings")
+        self._unfit: tuple[VariantGraphs, str] | None = None
+
+    def choose(self, version: Version, present: Choice | None, *, may_time: bool) -> Choice:
+        """Loads and warms it. It raises only if the version's own graphs are needed, and fail."""
+        variant, own = self._index.variants.of(version), self._index.bases[version.base].precision
+        try:
+            return self._variant(version, own, variant, present, may_time)
+        except _Declined as declined:
+            reason, provisional = str(declined), declined.for_now
+        return Choice(self._loader.load(version), own, reason, variant, provisional=provisional)
+
+    def _variant(
+        self,
+        version: Version,
+        own: str,
+        variant: Variant | None,
+        present: Choice | None,
+        may_time: bool,
+    ) -> Choice:
+        if own != "float32":
+            raise _Declined(f"The recipe asks for {own}.")
+        if self._pinned == "float32":
+            raise _Declined("EVERCLASS_PRECISION asks for float32.")
+        if self._on_cuda and self._pinned == "auto":
+            raise _Declined("int8 is for CPUs.")
+        if variant is None:
+            same_trunk = present and present.model.version.trunk_onnx == version.trunk_onnx
+            if present and same_trunk and (trunk := present.int8_trunk):
+                reason = "The trunk stays in int8 while a worker judges the new top."
+                return Choice(
+                    self._loader.load(version, trunk), "int8+float32", reason, None, trunk
+                )
+            raise _Declined("No worker has judged int8 yet.")
+        if (graphs := variant.servable) is None:
+            raise _Declined(variant.verdict.message)
+        if self._pinned == "int8":
+            model, why = self._load(version, graphs), "EVERCLASS_PRECISION asks for it."
+        else:
+            model, why = self._load_if_faster(version, graphs, may_time)
+        return Choice(model, "int8", f"{variant.verdict.message} {why}", variant, graphs.trunk_onnx)
+
+    def _load_if_faster(
+        self, version: Version, graphs: VariantGraphs, may_time: bool
+    ) -> tuple[Model, str]:
+        if (ratio := self._timings.find(graphs)) is None:
+            if not may_time:
+                raise _Declined("int8 has yet to be timed here.", for_now=True)
+            cheap, usual = self._load(version, graphs), self._loader.load(version)
+            pixels = probe_image(version.preprocessing.size)
+            timed = speed_up(lambda: usual.embed(pixels), lambda: cheap.embed(pixels))
+            ratio = self._timings.keep(graphs, timed)
+        if ratio < _WORTH_IT:
+            raise _Declined(f"int8 is only {ratio:.2f} times as fast as float32 here.")
+        return self._load(version, graphs), f"It is {ratio:.2f} times as fast as float32 here."
+
+    def _load(self, version: Version, graphs: VariantGraphs) -> Model:
+        """The gate ran on the worker's processor, so this one must compute the same."""
+        if self._unfit and self._unfit[0] == graphs:
+            raise _Declined(self._unfit[1])
+        try:
+            model = self._loader.load(version, graphs.trunk_onnx, graphs.top_onnx)
+            cosine = unit(self._loader.probe(model))[0] @ np.array(graphs.probe)
+            if cosine >= _MIN_COSINE_TO_WORKER:
+                return model
+            fault = f"int8 gives other results here than on the worker (a cosine of {cosine:.3f})."
+        except Exception as error:  # ONNX Runtime's exceptions share no base class
+            fault = f"int8 does not load. {error}"
+            if isinstance(error, DamagedBlob):
+                DamageReports(self._index).add([error.digest])
+            if isinstance(error, Unavailable) and error.code != "bad_model":
+                raise _Declined(fault, for_now=True) from error
+        log.warning("%s", fault)
+        self._unfit = graphs, fault
+        raise _Declined(fault)
+
+
+class _Declined(Exception):
+    """Why no variant is served."""
+
+    def __init__(self, reason: str, *, for_now: bool = False) -> None:
+        super().__init__(reason)
+        self.for_now = for_now

@@ -1,0 +1,163 @@
+"""Keeps the live version's variant made and judged, behind the lanes, which never wait for it."""
+
+import functools
+import logging
+import threading
+from collections.abc import Collection
+
+import numpy as np
+from redis import RedisError
+
+from everclass_core.arrays import ArrayCache
+from everclass_core.blobs import Blobs
+from everclass_core.errors import DamagedBlob, EverclassError
+from everclass_core.graph import Graph
+from everclass_core.head import Floats, LinearHead, VersionHead
+from everclass_core.index.storage.analyses import Hold
+from everclass_core.index.storage.damage_reports import DamageReports
+from everclass_core.index.storage.erasures import Erasures
+from everclass_core.index.storage.index import Index
+from everclass_core.machine import PHASE_NICENESS, give_way, return_freed_memory
+from everclass_core.records import Base, Version
+from everclass_core.settings import Settings
+from everclass_core.variant_records import Variant, VariantGraphs, VariantVerdict
+from everclass_core.work_files import cache_root, forget_images
+from everclass_training.learning.recipes import builtin_names
+from everclass_training.worker.heartbeat import Stopping
+from everclass_training.worker.variants import gate
+from everclass_training.worker.variants.making import Load, make_graphs
+from everclass_training.worker.variants.sample import sample
+from everclass_training.worker.workspace import pixel_reader
+
+log = logging.getLogger(__name__)
+
+
+class VariantKeeper:
+    def __init__(self, settings: Settings, index: Index, stopping: threading.Event) -> None:
+        self._settings = settings
+        self._index = index
+        self._stopping = stopping
+        self._blobs = Blobs.of(settings)
+        self._embeddings: dict[tuple[str, str, str], Floats] = {}  # by trunk, top and image
+
+    def follow(self) -> None:
+        """Call it often, from a thread of its own."""
+        give_way(PHASE_NICENESS)
+        self.update()
+
+    def update(self) -> None:
+        index = self._index
+        if (live := index.live_version()) is None:
+            return
+        former, revision = index.variants.of(live), index.revision()
+        if former and _is_current(former, live, revision):
+            return
+        base, known = index.bases[live.base], former.graphs if former else None
+        with index.variants.lock() as hold:
+            if not hold():
+                return
+            try:
+                graphs, verdict = self._judge(live, base, known, hold)
+                variant = Variant(graphs=graphs, verdict=verdict, revision=revision)
+            except _NoVariant as why:
+                verdict = VariantVerdict(passed=False, message=str(why), version=live.id)
+                variant = Variant(graphs=None, verdict=verdict, revision=revision, final=True)
+            except DamagedBlob as error:
+                DamageReports(index).add([error.digest])
+                raise
+            finally:
+                return_freed_memory()
+            index.variants.put(live, variant)
+        log.info("Version %d: %s", live.id, verdict.message)
+
+    def inspect(self) -> None:
+        """A variant with a bad blob is made again."""
+        variants = self._index.variants
+        variants.discard_using({each for each in variants.blobs() if not self._blobs.find(each)})
+
+    def _judge(
+        self, version: Version, base: Base, graphs: VariantGraphs | None, hold: Hold
+    ) -> tuple[VariantGraphs | None, VariantVerdict]:
+        if not _allows_variants(base):
+            raise _NoVariant(f"The recipe asks for {base.precision}.")
+        images = sample(self._index, version)
+        if len(images) < gate.MIN_IMAGES:
+            return graphs, gate.too_few_images(version, len(images))
+
+        @functools.cache
+        def load(digest: str) -> Graph:
+            hold()
+            return Graph(self._blobs.get(digest), "cpu")
+
+        try:
+            graphs = graphs or make_graphs(self._blobs, load, base, self._int8_trunk(base))
+        except (EverclassError, OSError, MemoryError, RedisError):
+            raise
+        except Exception as error:  # those of ONNX and ONNX Runtime share no base class
+            log.exception("Cannot make int8 graphs")
+            raise _NoVariant(
+                f"No int8 graphs could be made ({type(error).__name__}): see a worker's log."
+            ) from error
+        if graphs is None:
+            raise _NoVariant("The backbone has no linear layers, which are what int8 speeds up.")
+        pairs = (base.trunk_onnx, base.top_onnx), (graphs.trunk_onnx, graphs.top_onnx)
+        readable = self._embed(pairs, images, base.image_size, load, hold)
+        exact, cheap = (np.array([self._embeddings[*p, key] for key in readable]) for p in pairs)
+        head = VersionHead.of(version, LinearHead.from_bytes(self._blobs.get(version.head)))
+        return graphs, gate.judge(version, head, [images[key] for key in readable], exact, cheap)
+
+    def _int8_trunk(self, base: Base) -> str | None:
+        for key, variant in self._index.variants.all().items():
+            if variant.graphs and key.startswith(base.trunk_onnx):
+                return variant.graphs.trunk_onnx
+        return None
+
+    def _embed(
+        self,
+        pairs: Collection[tuple[str, str]],
+        images: Collection[str],
+        size: int,
+        load: Load,
+        hold: Hold,
+    ) -> list[str]:
+        """Brings `_embeddings` up to date, and returns the images that can be read."""
+        wanted = [(trunk, top, image) for trunk, top in pairs for image in images]
+        known = self._embeddings = {k: self._embeddings[k] for k in wanted if k in self._embeddings}
+        read_pixels, erasures = pixel_reader(self._blobs, size), Erasures(self._index)
+        seen = len(erasures)
+
+        def activations(trunk: str) -> ArrayCache:
+            # For the float32 trunk this is the lanes' own cache, which has most of them.
+            folder = cache_root(self._settings) / trunk[:32] / "activations"
+            return ArrayCache(folder, lambda keys: load(trunk)(read_pixels(keys)))
+
+        try:
+            for trunk, top, image in (key for key in wanted if key not in known):
+                if self._stopping.is_set():
+                    raise Stopping
+                hold()
+                try:
+                    known[trunk, top, image] = load(top)(activations(trunk).read([image]))[0]
+                except DamagedBlob as error:
+                    if error.digest != image:
+                        raise
+        finally:  # it may have cached what an erasure had just removed
+            forget_images(self._settings, erasures.images(after=seen))
+        return [image for image in images if all((*pair, image) in known for pair in pairs)]
+
+
+class _NoVariant(Exception):
+    """Why these graphs can have none."""
+
+
+def _is_current(variant: Variant, live: Version, revision: int) -> bool:
+    may_have_more_images = variant.verdict.n < gate.MIN_IMAGES and variant.revision != revision
+    return variant.final or (variant.verdict.version == live.id and not may_have_more_images)
+
+
+def _allows_variants(base: Base) -> bool:
+    """No built-in recipe asks for float32: one that has it was stored before `auto` existed."""
+    asked = base.recipe.get("backbone", {}).get("precision", "auto")
+    return bool(
+        asked == "auto" or (asked == "float32" and base.recipe.get("name") in builtin_names())
+    )
