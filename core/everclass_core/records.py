@@ -156,6 +156,11 @@ class Rebuild(Record):
     )
 
 
+class PhasePlan(Record):
+    phase: Literal["none", "short", "long"]
+    reason: str
+
+
 class Job(Record):
     id: int
     batch: int | None = Field(description="Null for a rebuild.")
@@ -169,6 +174,9 @@ class Job(Record):
     seconds_left: int | None = Field(default=None, description="A guess, for the awaited version.")
     quick: Outcome | None = None
     full: Outcome | None = None
+    plan: PhasePlan | None = Field(
+        default=None, description="How much training it was given and why, if the recipe chooses."
+    )
     warnings: list[JobWarning] = []
     error: str | None = None
     attempts: int = Field(default=0, description="Started since the last checkpoint.")
@@ -197,6 +205,7 @@ class Base(Record):
     head: str | None = None  # the phase's own, with a row for each of `classes`
     phases: int = 0
     classes: list[int] = []
+    trained_classes: list[int] | None = None  # the learner's rows, if it has not seen all `classes`
     exemplar_count: int = 0
     exemplar_bytes: int = 0
     absorbed: list[int] = []  # batches, in the order in which they were learned
@@ -319,6 +328,7 @@ class Evaluation(Record):
     breakdown: str | None = None  # a blob
     revision: int = -1  # of the catalog, when the head and the scores last matched it
     fitted_to: list[int] | None = None  # the batches under the head then; None if not recorded
+    provisional: bool = False  # some images still await their embedding under this base
 
 
 class LogEntry(Record):

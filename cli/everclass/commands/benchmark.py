@@ -1,5 +1,8 @@
 """`everclass benchmark`."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +15,7 @@ from everclass_training.learning.progress import Report
 from everclass_training.learning.recipes import load_recipe
 
 if TYPE_CHECKING:
-    from everclass_training.benchmark.results import Results
+    from everclass_training.benchmark.results import OverSeeds, Results
 
 
 def benchmark(
@@ -34,6 +37,12 @@ def benchmark(
     classes: Annotated[int | None, typer.Option(min=2, help="Stop after so many.")] = None,
     epochs: Annotated[int | None, typer.Option(min=0, help="For every phase.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Leaves the class order alone.")] = None,
+    seeds: Annotated[
+        int, typer.Option(min=1, help="Run so many seeds, and give their mean and range.")
+    ] = 1,
+    score_every: Annotated[
+        int, typer.Option(min=1, help="Score only every so many steps, and the last.")
+    ] = 1,
     split: Annotated[
         str | None, typer.Option(help="The folder to score on.", show_default="test, else val")
     ] = None,
@@ -60,6 +69,7 @@ def benchmark(
     groups = class_groups(len(names), base, increment)
 
     # torch loads only once the arguments are known to be good.
+    from everclass_training.benchmark.results import OverSeeds
     from everclass_training.benchmark.run import Benchmark, run_benchmark
     from everclass_training.learning.device import choose_device
 
@@ -69,43 +79,68 @@ def benchmark(
         note(f"Nothing is exported here, so the scores are not those of {precision}.")
     plan = Benchmark(dataset, names, groups, fitted)
     out = out or Path("runs") / f"{data.resolve().name}-{fitted.name}-{plan.fingerprint()}"
+    runs = []
     with progress_bar() as show:
-
-        def report_for_step(step: int) -> Report:
-            heading = f"step {step + 1} of {len(groups)}"
-
-            def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
-                show(f"{heading}: {stage}", done / max(1, total))
-
-            return report
-
-        results = run_benchmark(
-            plan,
-            out,
-            device,
-            cache=cache,
-            memory_budget=round(settings.memory_budget_gb * GIB),
-            report_for_step=report_for_step,
-        )
+        for number in range(fitted.seed, fitted.seed + seeds):
+            prefix = f"seed {number}, " if seeds > 1 else ""
+            results = run_benchmark(
+                replace(plan, recipe=fitted.model_copy(update={"seed": number})),
+                out / f"seed-{number}" if seeds > 1 else out,
+                device,
+                cache=cache or (out / "activations" if seeds > 1 else None),
+                memory_budget=round(settings.memory_budget_gb * GIB),
+                report_for_step=partial(_reporter, show, prefix, len(groups)),
+                score_every=score_every,
+            )
+            runs.append(results)
+    summary = OverSeeds.of(runs)
+    if seeds > 1:
+        (out / "results.json").write_text(summary.model_dump_json(indent=2), encoding="utf-8")
     if as_json:
-        print_json(results)
+        print_json(summary if seeds > 1 else results)
     else:
-        _print_results(results)
+        for results in runs:
+            _print_results(results)
+        if seeds > 1:
+            _print_summary(summary)
     note(f"Results and plots are in {out}")
 
 
+def _reporter(show: Callable[[str, float], None], prefix: str, steps: int, step: int) -> Report:
+    def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
+        show(f"{prefix}step {step + 1} of {steps}: {stage}", done / max(1, total))
+
+    return report
+
+
 def _print_results(results: "Results") -> None:
-    def percent(value: float | None) -> str:
+    def tenths(value: float | None) -> str:
         return "-" if value is None else f"{value:.1f}"
 
     print_table(
-        ("classes", "accuracy", "old", "new", "images", "seconds"),
+        ("classes", "accuracy", "old", "new", "images", "seconds", "learning", "peak MB", "phase"),
         (
-            (s.classes, *map(percent, (s.accuracy, s.old, s.new)), s.images, round(s.seconds))
-            for s in results.steps
+            (
+                step.classes,
+                *map(tenths, (step.accuracy, step.old, step.new)),
+                step.images,
+                round(step.seconds),
+                tenths(step.learning_seconds),
+                step.peak_mb,
+                step.plan.phase if step.plan else "whole",
+            )
+            for step in results.steps
         ),
     )
     print(
         f"average {results.average:.2f}, last {results.last:.2f}, "
         f"forgetting {results.forgetting:.2f} (percent, on {results.device})"
+    )
+
+
+def _print_summary(summary: "OverSeeds") -> None:
+    spreads = summary.model_dump(exclude={"runs"})
+    print_table(
+        (f"over {len(summary.runs)} seeds", "mean", "lowest", "highest"),
+        ((name.replace("_", " "), *spread.values()) for name, spread in spreads.items()),
     )

@@ -120,6 +120,11 @@ def log(url: Url = None, as_json: AsJson = False) -> None:
     )
 
 
+def _notes(job: Job) -> str:
+    plan = job.plan.reason if job.plan else None
+    return " ".join(filter(None, [job.error, plan, *(each.message for each in job.warnings)]))
+
+
 def _print_jobs(found: list[Job]) -> None:
     print_table(
         ("job", "batch", "state", "progress", "quick", "full", "notes"),
@@ -133,7 +138,7 @@ def _print_jobs(found: list[Job]) -> None:
                     f"{it.version or ''} {it.outcome}".strip() if it else None
                     for it in (job.quick, job.full)
                 ),
-                " ".join(filter(None, [job.error, *(each.message for each in job.warnings)])),
+                _notes(job),
             )
             for job in found
         ),

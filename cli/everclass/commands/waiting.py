@@ -33,6 +33,8 @@ def follow(client: Client, job: int) -> Job:
 
 
 def check_outcome(job: Job) -> None:
+    if job.plan:
+        note(job.plan.reason)
     for warning in job.warnings:
         note(warning.message)
     if job.state == "ready" and (made := job.full or job.quick):

@@ -16,13 +16,14 @@ _MAX_NAMED_CLASSES = 100
 def plot_accuracy(results: Results, path: Path) -> None:
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
-    classes = [step.classes for step in results.steps]
+    scored = [step for step in results.steps if step.accuracy is not None]
+    classes = [step.classes for step in scored]
     for field, label, style in (
         ("accuracy", "all classes", {"color": "black", "linewidth": 2, "marker": "o"}),
         ("old", "old classes", {"color": "#0072b2", "linestyle": "--", "marker": "s"}),
         ("new", "new classes", {"color": "#d55e00", "linestyle": ":", "marker": "^"}),
     ):
-        values = np.array([getattr(step, field) for step in results.steps], dtype=float)
+        values = np.array([getattr(step, field) for step in scored], dtype=float)
         axes.plot(classes, values, label=label)[0].set(**style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(classes) <= 12:

@@ -16,9 +16,11 @@ import torch
 from everclass_core.arrays import Array
 from everclass_core.errors import Conflict, Invalid
 from everclass_training.benchmark.datasets import Dataset
+from everclass_training.benchmark.memory import PeakMemory
 from everclass_training.benchmark.plots import plot_accuracy, plot_confusion
-from everclass_training.benchmark.results import Results
+from everclass_training.benchmark.results import Cost, Results
 from everclass_training.learning.checkpoint import Checkpoint, tensors_of, write_tensors
+from everclass_training.learning.drift import Embeddings
 from everclass_training.learning.inputs import Inputs
 from everclass_training.learning.learner import Learner
 from everclass_training.learning.progress import Report
@@ -49,8 +51,12 @@ def run_benchmark(
     cache: Path | None,
     memory_budget: int,
     report_for_step: Callable[[int], Report],
+    score_every: int = 1,
 ) -> Results:
-    """Writes results.json after each step, and the plots at the end."""
+    """Writes results.json after each step, and the plots at the end.
+
+    The first and the last step are always scored.
+    """
     dataset, groups, recipe = benchmark.dataset, benchmark.groups, benchmark.recipe
     if not benchmark.images(dataset.test, groups[0]):
         raise Invalid("bad_dataset", "No class of the first step has test images: add some.")
@@ -65,17 +71,33 @@ def run_benchmark(
     else:
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
         results = Results(recipe=recipe, device=name, class_order=benchmark.order)
+    tested = Embeddings()
     for step in range(len(results.steps), len(groups)):
         started, report = time.monotonic(), report_for_step(step)
         checkpoint = Checkpoint(scratch / f"step-{step}.safetensors")
         new_images = benchmark.images(dataset.train, groups[step])
-        head = learner.learn(new_images, inputs, report, checkpoint).head
-        truth = benchmark.images(dataset.test, range(groups[step].stop))
-        embeddings = inputs.rows(list(truth), report).embed(learner.backbone.top, "testing", report)
-        predicted = head.logits(embeddings.cpu().numpy()).argmax(axis=1)
+        phases = learner.phases
+        with PeakMemory(device) as peak:
+            learned = learner.learn(new_images, inputs, report, checkpoint)
+        learning_seconds = time.monotonic() - started
+        if learner.phases > phases:
+            tested = Embeddings()
         confusion = np.zeros((groups[step].stop,) * 2, np.int64)
-        np.add.at(confusion, (list(truth.values()), predicted), 1)
-        results = results.with_step(confusion, groups[: step + 1], time.monotonic() - started)
+        if step % score_every == 0 or step == len(groups) - 1:
+            truth = benchmark.images(dataset.test, range(groups[step].stop))
+            if missing := [key for key in truth if key not in tested]:
+                embeddings = learner.embed(missing, inputs, "testing", report)
+                tested.computed.update(zip(missing, embeddings, strict=True))
+            predicted = learned.head.logits(tested.stacked(truth)).argmax(axis=1)
+            np.add.at(confusion, (list(truth.values()), predicted), 1)
+        cost = Cost(
+            seconds=round(time.monotonic() - started, 1),
+            learning_seconds=round(learning_seconds, 1),
+            peak_mb=peak.mb,
+            peak_gpu_mb=peak.gpu_mb,
+            plan=learned.plan,
+        )
+        results = results.with_step(confusion, groups[: step + 1], cost)
         (out / "results.json").write_text(results.model_dump_json(indent=2), encoding="utf-8")
         _save(state, learner, results, confusion)
 
@@ -88,8 +110,10 @@ def run_benchmark(
 def inputs_for(learner: Learner, dataset: Dataset, cache: Path, memory_budget: int) -> Inputs:
     trunk, size = learner.backbone.trunk, learner.backbone.image_size
     trunk_id = hashlib.sha256(safetensors.torch.save(tensors_of(trunk))).hexdigest()[:32]
-    folder = cache / f"{trunk_id}-{size}-{learner.backbone.width}"
-    return Inputs(partial(dataset.read_pixels, size), trunk, learner.device, folder, memory_budget)
+    fast = learner.bfloat16 and learner.device.type == "cpu"  # where the trunk's pass takes long
+    folder = cache / f"{trunk_id}-{size}-{learner.backbone.width}{'-bfloat16' if fast else ''}"
+    read_pixels = partial(dataset.read_pixels, size)
+    return Inputs(read_pixels, trunk, learner.device, folder, memory_budget, trunk_in_bfloat16=fast)
 
 
 def _claim_folder(out: Path, fingerprint: str) -> None:
@@ -106,7 +130,12 @@ def _claim_folder(out: Path, fingerprint: str) -> None:
 
 def _save(path: Path, learner: Learner, results: Results, confusion: Array) -> None:
     notes = {"results": results.model_dump_json(), "exemplars": json.dumps(learner.exemplars)}
-    write_tensors(path, learner.tensors() | {"confusion": torch.from_numpy(confusion)}, notes)
+    tensors = learner.tensors() | {"confusion": torch.from_numpy(confusion)}
+    for kind, rows in vars(learner.embeddings).items():
+        if rows:
+            notes[kind] = json.dumps(list(rows))
+            tensors[kind] = torch.from_numpy(np.stack([*rows.values()]))
+    write_tensors(path, tensors, notes | {"phases": str(learner.phases)})
 
 
 def _resume(path: Path, learner: Learner) -> tuple[Results, Array]:
@@ -116,5 +145,10 @@ def _resume(path: Path, learner: Learner) -> tuple[Results, Array]:
     confusion = tensors.pop("confusion").numpy()
     results = Results.model_validate_json(notes["results"])
     exemplars = {int(class_id): keys for class_id, keys in json.loads(notes["exemplars"]).items()}
-    learner.restore(tensors, len(results.steps), exemplars)
+    embeddings = Embeddings()
+    for kind, rows in vars(embeddings).items():
+        if kind in notes:
+            rows.update(zip(json.loads(notes[kind]), tensors.pop(kind).numpy(), strict=True))
+    learner.restore(tensors, int(notes.get("phases", len(results.steps))), exemplars)
+    learner.embeddings = embeddings
     return results, confusion

@@ -41,12 +41,6 @@ def _cuda_fault() -> str | None:
     return None
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 on GPUs that have it in hardware; it needs no loss scaling."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
-
-
 def chunk_size(device: torch.device) -> int:
     """Images at a time when nothing is being learned. On a CPU, more gains nothing."""
     return 128 if device.type == "cuda" else 8

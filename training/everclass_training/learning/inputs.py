@@ -10,7 +10,7 @@ from torch import Tensor
 from everclass_core.arrays import Array, ArrayCache, Compute
 from everclass_core.images import Pixels
 from everclass_training.learning.backbones.contract import Top, Trunk, to_images
-from everclass_training.learning.device import chunk_size, mixed_precision
+from everclass_training.learning.device import chunk_size
 from everclass_training.learning.progress import Report, chunks
 
 ReadPixels = Callable[[Sequence[str]], Pixels]
@@ -25,6 +25,10 @@ class Rows:
     are_pixels: bool
     trunk: Trunk
     device: torch.device
+    bfloat16: bool = False
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
     def activations(self, indices: Tensor) -> Tensor:
         rows = self.take(indices)
@@ -37,7 +41,7 @@ class Rows:
         indices = torch.arange(self.count) if indices is None else indices
         top.eval()
         parts = chunks(len(indices), chunk_size(self.device), stage, report)
-        with mixed_precision(self.device):
+        with self.autocast():
             return torch.cat([top(self.activations(indices[part])).float() for part in parts])
 
 
@@ -52,16 +56,26 @@ class Inputs:
         folder: Path,
         memory_budget: int,
         run_trunk: Compute | None = None,
+        *,
+        trunk_in_bfloat16: bool = False,
     ) -> None:
         """`run_trunk` computes missing activations, in place of `trunk`."""
         self._read_pixels = read_pixels
         self._trunk = trunk
         self._device = device
         self._memory_budget = memory_budget
+        self._trunk_in_bfloat16 = trunk_in_bfloat16
         self._pixels = ArrayCache(folder / "pixels", read_pixels)
         self._activations = ArrayCache(folder / "activations", run_trunk or self._run_trunk)
 
-    def rows(self, keys: Sequence[str], report: Report, *, need_pixels: bool = False) -> Rows:
+    def rows(
+        self,
+        keys: Sequence[str],
+        report: Report,
+        *,
+        need_pixels: bool = False,
+        bfloat16: bool = False,
+    ) -> Rows:
         """Held on the device if they fit the budget, else read from disk at each step."""
         are_pixels = need_pixels or not self._trunk.worth_caching
         cache = self._pixels if are_pixels else self._activations
@@ -84,11 +98,11 @@ class Inputs:
             def take(indices: Tensor) -> Tensor:
                 return held[indices.to(self._device, non_blocking=True)]
 
-        return Rows(len(keys), take, are_pixels, self._trunk, self._device)
+        return Rows(len(keys), take, are_pixels, self._trunk, self._device, bfloat16)
 
     @torch.no_grad()
     def _run_trunk(self, keys: Sequence[str]) -> Array:
         pixels = torch.from_numpy(self._read_pixels(keys)).to(self._device)
-        with torch.autocast(self._device.type, enabled=False):  # kept for good, so made exactly
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._trunk_in_bfloat16):
             activations: Array = self._trunk(to_images(pixels)).cpu().numpy()
         return activations

@@ -35,8 +35,13 @@ def train(
     batches = math.ceil(count / schedule.batch_size)
     optimizer = _optimizer(network, recipe, phase)
     peak_rates = [group["lr"] for group in optimizer.param_groups]
-    frozen_rows = network.head.weight[: old_classes if recipe.head.freeze_old else 0].detach()
-    frozen_values = frozen_rows.clone()
+    head_rows = network.head.weight.detach()
+    # A class with no image here would only ever be pushed away.
+    frozen = objective.targets.bincount(minlength=len(head_rows)) == 0
+    frozen &= recipe.exemplars.quota(len(head_rows)) != 0  # plain finetuning is meant to forget
+    frozen[: old_classes if recipe.head.freeze_old else 0] = True
+    frozen_rows = frozen.nonzero().flatten().to(head_rows.device)
+    frozen_values = head_rows[frozen_rows]
     pieces = 1
 
     _set_training_mode(network, recipe, phase)
@@ -51,7 +56,7 @@ def train(
                 group["lr"] = peak * factor
             loss, pieces = _backward(objective, indices, pieces)
             optimizer.step()
-            frozen_rows.copy_(frozen_values)
+            head_rows[frozen_rows] = frozen_values
             total += loss
         if not total.isfinite():  # asked once an epoch, because asking stalls a GPU
             raise Invalid(

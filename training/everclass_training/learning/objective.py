@@ -10,7 +10,6 @@ from everclass_training.learning import losses
 from everclass_training.learning.augment import augment_pixels, drop_tokens, mix
 from everclass_training.learning.backbones.contract import Top
 from everclass_training.learning.cosine import CosineHead
-from everclass_training.learning.device import mixed_precision
 from everclass_training.learning.inputs import Rows
 from everclass_training.learning.recipes import Recipe
 
@@ -62,7 +61,7 @@ class Objective:
         self._augmentation = recipe.augmentation
         self._distillation = recipe.distillation
         self._teacher = teacher
-        self._targets = targets
+        self.targets = targets
         self._replayed = replayed
         self._classes = len(student.head.weight)
         self._mixes = recipe.augmentation.mix in ("always", "first" if teacher is None else "")
@@ -74,18 +73,18 @@ class Objective:
 
     def __call__(self, indices: Tensor) -> Tensor:
         device, top = self.rows.device, self.student.top
-        targets = soft_targets = self._targets[indices].to(device, non_blocking=True)
+        targets = soft_targets = self.targets[indices].to(device, non_blocking=True)
         activations = self.rows.take(indices)
         if self.rows.are_pixels:
             images = augment_pixels(activations, self._augmentation)
             if self._mixes:
                 images, soft_targets = mix(images, targets, self._classes)
-            with mixed_precision(device):
+            with self.rows.autocast():
                 activations = self.rows.trunk(images)
         seen = activations
         if top.prefix_tokens is not None and self._augmentation.token_share < 1:
             seen = drop_tokens(activations, self._augmentation.token_share, top.prefix_tokens)
-        with mixed_precision(device):
+        with self.rows.autocast():
             maps = self._maps(seen.float())
             embeddings = top.pool(maps).float()
         loss = losses.classification_loss(
@@ -118,7 +117,7 @@ class Objective:
         if teacher.embeddings is not None:
             wanted = teacher.embeddings[indices[taught]]
         else:
-            with torch.no_grad(), mixed_precision(self.rows.device):
+            with torch.no_grad(), self.rows.autocast():
                 old_maps = old.top.maps(activations[taught].float()).float()
                 wanted = old.top.pool(old_maps).float()
             if spec.attention and len(exemplars):

@@ -66,6 +66,7 @@ class Schedule(Section):
     weight_decay: NonNegativeFloat
     teacher_share: Share = 0
     compile: bool = False
+    bfloat16: bool = False  # on a CPU that has it; a GPU that has it always uses it
 
 
 class Augmentation(Section):
@@ -100,6 +101,7 @@ class HeadSpec(Section):
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.3
     finetune_epochs: NonNegativeInt = 0
     finetune_lr: PositiveFloat = 2.5e-3
+    finetune_steps: PositiveInt | Literal["all"] = "all"  # about this many at most
 
 
 class Exemplars(Section):
@@ -113,6 +115,16 @@ class Exemplars(Section):
         return None if self.per_class == "all" else self.per_class
 
 
+class Increment(Section):
+    """What a step after the first may cost. The defaults are the papers': everything, always."""
+
+    replay: PositiveInt | Literal["all"] = "all"
+    adaptive: bool = False
+    long_epochs_factor: PositiveInt = 1
+    long_lr_factor: PositiveFloat = 1
+    embed: PositiveInt | Literal["all"] = "all"
+
+
 class Recipe(Section):
     name: str
     seed: NonNegativeInt = 0
@@ -122,6 +134,7 @@ class Recipe(Section):
     distillation: Distillation = Distillation()
     head: HeadSpec = HeadSpec()
     exemplars: Exemplars = Exemplars()
+    increment: Increment = Increment()
 
     @property
     def frozen(self) -> bool:

@@ -50,8 +50,11 @@ def balanced_finetune(
     balance = 1 / targets.bincount(minlength=len(head.weight)).clamp(min=1)
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0, fused=True)
     batches = math.ceil(len(points) / _BATCH_SIZE)
-    steps = spec.finetune_epochs * batches
-    for epoch in range(spec.finetune_epochs):
+    epochs = spec.finetune_epochs
+    if spec.finetune_steps != "all" and epochs:
+        epochs = min(epochs, math.ceil(spec.finetune_steps / batches))
+    steps = epochs * batches
+    for epoch in range(epochs):
         order = torch.randperm(len(points), device=points.device)
         for batch, indices in enumerate(order.tensor_split(batches)):
             factor = rate_factor(epoch * batches + batch, steps, warmup_share=0)

@@ -6,6 +6,7 @@ from everclass_core.records import Lane, Progress
 _SPANS: dict[Lane, dict[str, tuple[float, float]]] = {
     Lane.HEAD: {"embedding": (0, 0.85), "evaluating": (0.85, 0.99)},
     Lane.PHASE: {
+        "planning": (0, 0.02),
         "reading": (0.02, 0.04),
         "preparing": (0.04, 0.14),
         "training": (0.14, 0.80),

@@ -8,8 +8,8 @@ from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import Lease, State, Transaction
-from everclass_core.index.versions.freshness import is_behind
-from everclass_core.records import Job, JobWarning, Lane, Outcome
+from everclass_core.index.versions.freshness import is_behind, is_provisional
+from everclass_core.records import Job, JobWarning, Lane, Outcome, PhasePlan
 
 MAX_ATTEMPTS = 3
 
@@ -37,7 +37,17 @@ def needs_worker(state: State, lane: Lane) -> bool:
         return False
     jobs = [job for job in queue.open_jobs(state) if job.awaits == lane]
     due = any(job.state != "waiting" or state.current.get() is not None for job in jobs)
-    return due or (lane is Lane.HEAD and is_behind(state))
+    return due or (lane is Lane.HEAD and _has_own_work(state))
+
+
+def is_idle(state: State) -> bool:
+    """Whether no job and no edit waits for a worker."""
+    return not is_behind(state) and all(job.state == "waiting" for job in queue.open_jobs(state))
+
+
+def _has_own_work(state: State) -> bool:
+    """What the head lane does without a job."""
+    return is_behind(state) or (is_provisional(state) and is_idle(state))
 
 
 def _is_free(state: State, lane: Lane) -> bool:
@@ -68,7 +78,7 @@ def claim(index: Index, lane: Lane, lease_seconds: float) -> Claim | None:
             group, waiting = _next_group(tx, jobs)
             for job in waiting:
                 queue.apply(tx, job.id, events.OnlyOneClass())
-        if not group and not (lane is Lane.HEAD and is_behind(tx)):
+        if not group and not (lane is Lane.HEAD and _has_own_work(tx)):
             return None
         lease = Lease(lane, uuid.uuid4().hex)
         tx.lease(lane).set(lease.token, seconds=lease_seconds)
@@ -108,9 +118,17 @@ def _has_images_to_learn(state: State, job: Job) -> bool:
 
 
 def note_checkpoint(index: Index, claim: Claim) -> None:
+    _note(index, claim, events.Progressed())
+
+
+def note_plan(index: Index, claim: Claim, plan: PhasePlan) -> None:
+    _note(index, claim, events.Planned(plan))
+
+
+def _note(index: Index, claim: Claim, event: events.Progressed | events.Planned) -> None:
     def step(tx: Transaction) -> None:
         for job in claim.jobs:
-            queue.apply(tx, job.id, events.Progressed())
+            queue.apply(tx, job.id, event)
 
     index.transact(step, lease=claim.lease)
 

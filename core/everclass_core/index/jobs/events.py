@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from everclass_core.records import JobWarning, Outcome
+from everclass_core.records import JobWarning, Outcome, PhasePlan
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,13 @@ class Progressed:
     """The attempts so far do not count toward giving up."""
 
     warning: JobWarning | None = None
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The worker has chosen how much training it needs."""
+
+    plan: PhasePlan
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,7 @@ Event = (
     | CatalogEdited
     | Claimed
     | Progressed
+    | Planned
     | Audited
     | AttemptFailed
     | Interrupted

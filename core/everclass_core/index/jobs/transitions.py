@@ -29,6 +29,7 @@ TRANSITIONS: dict[type[Event], tuple[tuple[JobState, ...], tuple[JobState, ...]]
     events.CatalogEdited: (("waiting",),        ("queued",)),
     events.Claimed:       (OPEN_STATES,         ("running",)),
     events.Progressed:    (("running",),        ()),
+    events.Planned:       (("running",),        ()),
     events.Audited:       (_ANY,                ()),
     events.AttemptFailed: (("running",),        ()),
     events.Interrupted:   (("running",),        ("queued",)),
@@ -85,6 +86,8 @@ def _apply(job: Job, event: Event) -> Transition:
             return Transition(running)
         case events.Progressed(warning):
             return Transition(_warned(job, [warning] if warning else []).but(attempts=0))
+        case events.Planned(plan):
+            return Transition(job.but(plan=plan))
         case events.Audited(warning):
             return Transition(_warned(_without(job, "many_suspects"), [warning] if warning else []))
         case events.AttemptFailed(cause):

@@ -1,6 +1,7 @@
 """Which blobs hold a base's embeddings. They can be computed again, so no transaction needs them.
 
 They are listed by the base's graphs, since a base gets its number only after it has been judged.
+Those that a phase has only carried over from its parent are estimates, and have their own list.
 """
 
 from collections.abc import Iterable
@@ -23,14 +24,15 @@ class Shards:
         """Call before writing it, so that no kill leaves a shard that nothing knows of."""
         self._redis.sadd(self._unlisted, shard)
 
-    def add(self, base: Base, shard: str) -> None:
-        self._redis.pipeline().sadd(self._key(base), shard).srem(self._unlisted, shard).execute()
+    def add(self, base: Base, shard: str, *, carried: bool = False) -> None:
+        listing = self._redis.pipeline().sadd(self._key(base, carried), shard)
+        listing.srem(self._unlisted, shard).execute()
 
-    def of(self, base: Base) -> set[str]:
-        return set(self._redis.smembers(self._key(base)))
+    def of(self, base: Base, *, carried: bool = False) -> set[str]:
+        return set(self._redis.smembers(self._key(base, carried)))
 
-    def discard(self, base: Base, shard: str) -> None:
-        self._redis.smove(self._key(base), self._unlisted, shard)
+    def discard(self, base: Base, shard: str, *, carried: bool = False) -> None:
+        self._redis.smove(self._key(base, carried), self._unlisted, shard)
 
     def lists(self) -> dict[str, list[str]]:
         """Every shard that may be in the store, with the lists that `replace` takes."""
@@ -50,7 +52,8 @@ class Shards:
 
     def keep_only(self, kept: Iterable[Base], among: Iterable[Base]) -> set[str]:
         """Unlists the shards of the other bases and of earlier decodings, and returns the rest."""
-        wanted, stems = set(map(self._key, kept)), tuple(map(self._stem, among))
+        wanted = {self._key(base, carried) for base in kept for carried in (False, True)}
+        stems = tuple(map(self._stem, among))
         for key in self._keys() - wanted:
             if key.startswith(stems):
                 move = self._redis.pipeline().sunionstore(self._unlisted, self._unlisted, key)
@@ -63,8 +66,8 @@ class Shards:
     def _keys(self) -> set[str]:
         return set(self._redis.scan_iter(f"{self._prefix}*", count=10_000)) - {self._unlisted}
 
-    def _key(self, base: Base) -> str:
-        return f"{self._stem(base)}:{DECODING}"
+    def _key(self, base: Base, carried: bool) -> str:
+        return f"{self._stem(base)}:{DECODING}{':carried' if carried else ''}"
 
     def _stem(self, base: Base) -> str:
         return f"{self._prefix}{base.trunk_onnx[:16]}:{base.top_onnx[:16]}"

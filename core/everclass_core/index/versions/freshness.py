@@ -51,3 +51,9 @@ def is_behind(state: State) -> bool:
     """Whether `pending_work` would name any; cheap enough to poll."""
     current = state.current.get()
     return current is not None and state.evaluations[current].revision != state.revision()
+
+
+def is_provisional(state: State) -> bool:
+    """Whether the live version went ahead of some images' embeddings, which idle workers owe."""
+    current = state.current.get()
+    return current is not None and state.evaluations[current].provisional

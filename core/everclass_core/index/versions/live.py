@@ -26,9 +26,8 @@ def carry_over(evaluation: Evaluation, version: Version, remapped: Version) -> E
     """The head rests on what it did. The scores hold only if nothing but labels has changed."""
     if (remapped.rows, remapped.covers) == (version.rows, version.covers):
         return evaluation
-    return Evaluation(
-        baseline=evaluation.baseline, revision=evaluation.revision, fitted_to=evaluation.fitted_to
-    )
+    kept = {"baseline", "revision", "fitted_to", "provisional"}
+    return Evaluation(**evaluation.model_dump(include=kept))
 
 
 def store_version(tx: Transaction, version: Version, evaluation: Evaluation) -> Version:

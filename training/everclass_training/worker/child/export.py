@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from everclass_core.graph import Graph
 from everclass_core.head import unit
 from everclass_core.images import Pixels
+from everclass_training.learning.arithmetic import unfuse_attention
 from everclass_training.learning.backbones.contract import Backbone, Trunk, to_images
 from everclass_training.learning.recipes import Precision
 from everclass_training.worker.child.precision import in_precision
@@ -58,9 +59,7 @@ def _export(
 ) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     module = copy.deepcopy(module).cpu().eval()
-    for layer in module.modules():
-        if hasattr(layer, "fused_attn"):  # the exporter cannot translate it for every timm model
-            vars(layer)["fused_attn"] = False
+    unfuse_attention(module)  # the exporter cannot translate it for every timm model
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(

@@ -7,6 +7,7 @@ from safetensors import SafetensorError
 
 from everclass_core.errors import DamagedBlob, EverclassError, Unavailable
 from everclass_core.records import Base, Progress, Record
+from everclass_training.learning.planning import Plan
 
 # numpy and safetensors report a failed write in words, without its errno.
 _DISK_WORDS = re.compile("No space left|quota|File too large|Read-only|requested and|I/O error")
@@ -18,12 +19,14 @@ class PhaseRequest(Record):
     exemplars: dict[int, list[str]]  # for those of the parent's classes that remain, in its order
     images: dict[str, int]
     absorbed: list[int]  # what the new base will have absorbed
+    plan: Plan | None = None
 
 
 class PhaseResult(Record):
     base: Base
     exemplars: dict[int, list[str]]
     embeddings: str | None  # a shard of the exemplars', if torch's are those that are served
+    carried: str | None = None  # a shard of estimates, for the other exemplars
     device: str
 
 

@@ -1,6 +1,9 @@
 """A phase: from a parent base and new images to a new base in the blob store."""
 
+import gc
 from collections.abc import Callable
+from functools import cache
+from itertools import takewhile
 
 import numpy as np
 import safetensors.torch
@@ -9,6 +12,7 @@ import torch
 from everclass_core.arrays import Compute
 from everclass_core.blobs import Blobs
 from everclass_core.graph import Graph
+from everclass_core.head import Floats
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import usable_cores
 from everclass_core.records import UNNUMBERED, Base
@@ -23,6 +27,7 @@ from everclass_training.learning.progress import Report
 from everclass_training.learning.recipes import Recipe
 from everclass_training.worker.child.export import export_error, export_top
 from everclass_training.worker.child.messages import PhaseRequest, PhaseResult
+from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.recipe_tables import recipe_for_phase
 from everclass_training.worker.workspace import checkpoint_path, pixel_reader, trunk_cache
 
@@ -37,24 +42,32 @@ def run_phase(
     blobs.get(parent.trunk_onnx)  # needed last, but damage is better found before the training
     learner = stored_learner(blobs, parent, recipe, device, request.exemplars)
     backbone = learner.backbone
-    learner.keep_rows([parent.classes.index(class_id) for class_id in request.exemplars])
+    row_of = {each: row for row, each in enumerate(parent.trained_classes or parent.classes)}
+    learner.keep_rows([row_of[each] for each in takewhile(row_of.__contains__, request.exemplars)])
+    index = Index(settings)
+    keys = [*request.images, *(key for own in request.exemplars.values() for key in own)]
+    if request.plan:
+        learner.embeddings = Embedder(settings, index).stored(parent).only(keys)
 
     read_pixels = pixel_reader(blobs, parent.image_size)
     # In float32, torch and the served graphs agree. In any other precision, what torch computes
     # must not be stored beside what they do.
     exact = parent.precision == "float32"
+    torch_runs_trunk = exact and device.type != "cpu"  # on a CPU the served graph is faster
     inputs = Inputs(
         read_pixels,
         backbone.trunk,
         device,
         trunk_cache(settings, parent),
         round(settings.memory_budget_gb * GIB),
-        run_trunk=None if exact else _served_trunk(blobs, parent, settings),
+        run_trunk=None if torch_runs_trunk else _served_trunk(blobs, parent, settings),
     )
     path = checkpoint_path(settings, request)
-    note_images(path, [*request.images, *(k for keys in request.exemplars.values() for k in keys)])
+    note_images(path, keys)
     checkpoint = Checkpoint(path, on_save=on_checkpoint)
-    learned = learner.learn(request.images, inputs, report, checkpoint)
+    learned = learner.learn(request.images, inputs, report, checkpoint, request.plan)
+    trained_on = str(learner.head.weight.device)
+    _free_device(learner)
 
     report("exporting", 0, 1)
     top_onnx = export_top(backbone, recipe.backbone.precision)
@@ -75,16 +88,30 @@ def run_phase(
         head=blobs.put(learned.head.to_bytes()),
         phases=learner.phases,
         classes=list(learner.exemplars),
+        trained_classes=None,
         absorbed=request.absorbed,
     )
-    digests = [digest for each in learner.exemplars.values() for digest in each]
-    embeddings = learned.exemplar_embeddings.numpy()
+    computed, carried = learner.embeddings.computed, learner.embeddings.carried
+
+    def shard(rows: dict[str, Floats]) -> str | None:
+        return store_shard(index, blobs, [*rows], np.stack([*rows.values()])) if rows else None
+
     return PhaseResult(
         base=base,
         exemplars=learner.exemplars,
-        embeddings=store_shard(Index(settings), blobs, digests, embeddings) if exact else None,
-        device=str(learner.head.weight.device),
+        embeddings=shard(computed if exact else {}),
+        carried=shard(carried if exact or not request.plan else carried | computed),
+        device=trained_on,
     )
+
+
+def _free_device(learner: Learner) -> None:
+    """ONNX Runtime is about to need the GPU's memory, which torch would keep in its cache."""
+    learner.backbone.cpu()
+    learner.head.cpu()
+    if learner.device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def stored_learner(
@@ -98,6 +125,10 @@ def stored_learner(
 
 def _served_trunk(blobs: Blobs, base: Base, settings: Settings) -> Compute:
     """Each image runs by itself, as in the service: int8 scales a batch as a whole."""
-    trunk = Graph(blobs.get(base.trunk_onnx), settings.device, settings.cores or usable_cores())
     read_pixels = pixel_reader(blobs, base.image_size)
-    return lambda keys: np.concatenate([trunk(read_pixels([key]), wide=True) for key in keys])
+
+    @cache  # most phases find every activation cached, and need no graph
+    def trunk() -> Graph:
+        return Graph(blobs.get(base.trunk_onnx), settings.device, settings.cores or usable_cores())
+
+    return lambda keys: np.concatenate([trunk()(read_pixels([key]), wide=True) for key in keys])

@@ -27,11 +27,17 @@ class HeadLane:
         if self._index.read(partial(_can_make_version, claim)):
             publisher.publish()
         else:
+            if not self._index.read(partial(_has_images_to_learn, claim)):
+                publisher.work_off_backlog()
             claims.finish(self._index, claim)
 
 
+def _has_images_to_learn(claim: claims.Claim, state: State) -> bool:
+    return any(batch.training_by_class for batch in state.batches.many(claim.batches).values())
+
+
 def _can_make_version(claim: claims.Claim, state: State) -> bool:
-    if not any(batch.training_by_class for batch in state.batches.many(claim.batches).values()):
+    if not _has_images_to_learn(claim, state):
         return False
     snapshot = Snapshot.of(state, claim.batches)
     base = state.working_base(snapshot.live)

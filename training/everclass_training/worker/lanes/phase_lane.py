@@ -15,13 +15,14 @@ from everclass_core.index.jobs.queue import unlearned_batches
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
 from everclass_core.index.versions.publishing import Snapshot, set_start
-from everclass_core.records import UNNUMBERED, Base, Rebuild
+from everclass_core.records import UNNUMBERED, Base, PhasePlan, Rebuild
 from everclass_core.settings import Settings
 from everclass_core.work_files import cache_root, checkpoint_folder
 from everclass_training.learning.recipes import builtin_names
 from everclass_training.worker.child.messages import PhaseRequest, Request, StartRequest
 from everclass_training.worker.child.process import RunChild, run_child
 from everclass_training.worker.heartbeat import Heartbeat
+from everclass_training.worker.lanes.planner import Planner
 from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.publisher import Publisher
@@ -118,10 +119,21 @@ class PhaseLane:
         return _Training(request, batches, state.revision())
 
     def _train(self, claim: claims.Claim, training: _Training, heartbeat: Heartbeat) -> _Trained:
-        request = Request(job_ids=tuple(job.id for job in claim.jobs), phase=training.request)
-        result = self._run(request, heartbeat.watch).phase
-        assert result is not None
-        log.info("Batches %s: trained on %s", training.batches, result.device)
+        planner = Planner(self._settings, Predictor(self._embedder, heartbeat), training.request)
+        if plan := planner.plan():
+            log.info("Batches %s. %s", training.batches, plan.reason)
+            claims.note_plan(self._index, claim, PhasePlan(phase=plan.phase, reason=plan.reason))
+        if plan and plan.phase == "none":
+            result = planner.absorb()
+        else:
+            phase = training.request.but(plan=plan)
+            request = Request(job_ids=tuple(job.id for job in claim.jobs), phase=phase)
+            answer = self._run(request, heartbeat.watch)
+            assert answer.phase is not None
+            result = answer.phase
+            log.info("Batches %s: trained on %s", training.batches, result.device)
+        if result.carried:
+            self._index.shards.add(result.base, result.carried, carried=True)
         if result.embeddings:
             self._index.shards.add(result.base, result.embeddings)
         kept = self._index.images.many(key for keys in result.exemplars.values() for key in keys)

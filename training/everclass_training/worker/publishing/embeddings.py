@@ -16,6 +16,7 @@ from everclass_core.records import Base
 from everclass_core.runtime import CUDA_BATCH_SIZES, ModelLoader
 from everclass_core.settings import Settings
 from everclass_core.shard_files import pack_shard, store_shard, unpack_shard
+from everclass_training.learning.drift import Embeddings
 from everclass_training.learning.progress import Report, chunks
 from everclass_training.worker.workspace import pixel_reader, trunk_cache
 
@@ -31,7 +32,7 @@ _BASES_IN_MEMORY = 3  # the live one, a candidate, and the one that forgetting i
 @dataclass
 class _Loaded:
     shards: set[str] = field(default_factory=set)
-    embeddings: dict[str, Floats] = field(default_factory=dict)
+    embeddings: Embeddings = field(default_factory=Embeddings)
 
 
 class Embedder:
@@ -49,10 +50,13 @@ class Embedder:
         stage: str,
         report: Report,
         on_save: Callable[[], None],
+        *,
+        exact: bool = False,
     ) -> Floats:
-        """`digests` must not be empty."""
+        """`digests` must not be empty. Unless `exact`, an exemplar's may be one carried over."""
         known = self._load_shards(base)
-        missing = [digest for digest in dict.fromkeys(digests) if digest not in known.embeddings]
+        present = known.embeddings.computed if exact else known.embeddings
+        missing = [digest for digest in dict.fromkeys(digests) if digest not in present]
         unsaved: dict[str, Floats] = {}
         for part, rows in self._compute(base, missing, stage, report) if missing else ():
             unsaved.update(zip(missing[part], rows, strict=True))
@@ -62,10 +66,14 @@ class Embedder:
                 )
                 self._index.shards.add(base, shard)
                 known.shards.add(shard)
-                known.embeddings.update(unsaved)
+                known.embeddings.computed.update(unsaved)
                 unsaved.clear()
                 on_save()
-        return np.stack([known.embeddings[digest] for digest in digests])
+        return known.embeddings.stacked(digests)
+
+    def stored(self, base: Base) -> Embeddings:
+        """What needs no computing. It is shared, so the caller must not change it."""
+        return self._load_shards(base).embeddings
 
     def _compute(
         self, base: Base, digests: list[str], stage: str, report: Report
@@ -88,7 +96,9 @@ class Embedder:
                 yield part, np.concatenate(list(rows))
 
     def _load_shards(self, base: Base) -> _Loaded:
-        key, listed = base.trunk_onnx + base.top_onnx, self._index.shards.of(base)
+        key, shards = base.trunk_onnx + base.top_onnx, self._index.shards
+        estimates = shards.of(base, carried=True)
+        listed = shards.of(base) | estimates
         known = self._known.pop(key, _Loaded())
         if not known.shards <= listed:  # an erasure has replaced one
             known = _Loaded()
@@ -96,10 +106,12 @@ class Embedder:
         for stale in list(self._known)[:-_BASES_IN_MEMORY]:
             del self._known[stale]
         for shard in sorted(listed - known.shards):
+            carried = shard in estimates
             if (data := self.blobs.find(shard)) is None:
                 log.warning("The embeddings in %s are damaged; computing them again", shard)
-                self._index.shards.discard(base, shard)
+                shards.discard(base, shard, carried=carried)
             else:
-                known.embeddings.update(unpack_shard(data))
+                rows = known.embeddings.carried if carried else known.embeddings.computed
+                rows.update(unpack_shard(data))
                 known.shards.add(shard)
         return known

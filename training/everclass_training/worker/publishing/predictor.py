@@ -20,10 +20,16 @@ class Predictor:
         self._embedder = embedder
         self._heartbeat = heartbeat
 
-    def points(self, base: Base, digests: Collection[str], stage: str = "embedding") -> Floats:
+    def points(
+        self, base: Base, digests: Collection[str], stage: str = "embedding", *, exact: bool = False
+    ) -> Floats:
         """Unit-length embeddings."""
         report, on_save = self._heartbeat.report, self._heartbeat.note_checkpoint
-        return unit(self._embedder.embed(base, list(digests), stage, report, on_save))
+        return unit(self._embedder.embed(base, list(digests), stage, report, on_save, exact=exact))
+
+    def not_computed(self, base: Base, digests: Iterable[str]) -> list[str]:
+        computed = self._embedder.stored(base).computed
+        return [digest for digest in dict.fromkeys(digests) if digest not in computed]
 
     def stored_head(self, version: Version) -> LinearHead:
         return LinearHead.from_bytes(self.blobs.get(version.head))

@@ -4,21 +4,22 @@ import itertools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.catalog.samples import Exemplars
+from everclass_core.index.catalog.samples import Exemplars, samples_of
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.index.jobs.claims import Claim, WarningsByBatch, take_priority
+from everclass_core.index.jobs.claims import Claim, WarningsByBatch, is_idle, take_priority
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
 from everclass_core.index.versions import publishing
-from everclass_core.index.versions.freshness import pending_work
+from everclass_core.index.versions.freshness import is_provisional, pending_work
 from everclass_core.index.versions.publishing import Candidate, Outdated, Snapshot
 from everclass_core.records import Base, Lane, utc_now
 from everclass_core.settings import Settings
 from everclass_training.worker.publishing import gate, selection
+from everclass_training.worker.publishing.backlog import Postponed
 from everclass_training.worker.publishing.class_warnings import fallen_classes, unpredicted_classes
 from everclass_training.worker.publishing.evaluation import evaluate
 from everclass_training.worker.publishing.fitting import (
@@ -33,6 +34,7 @@ from everclass_training.worker.publishing.selection import FittingSet, Model, Ne
 
 log = logging.getLogger(__name__)
 
+_IMAGES_BETWEEN_LOOKS = 64  # for a job or an edit, to which the backlog gives way
 _EXACT_ATTEMPTS = 2  # after these, an edit that comes in between is applied and not waited out
 
 
@@ -44,6 +46,7 @@ class _ForPublishing:
     scoring: ScoringSet
     gate_images: dict[str, HeldOut]
     new_classes: NewClasses | None
+    changed_classes: set[int]
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class _ForCatchingUp:
     live: Model
     scoring: ScoringSet
     refit: tuple[FittingSet, ScoringSet] | None
+    provisional: bool
 
 
 class Publisher:
@@ -71,12 +75,37 @@ class Publisher:
         """Do whatever the live version needs in order to match the catalog."""
         self._until_committed(self._catch_up)
 
+    def work_off_backlog(self) -> None:
+        """Embed what the live version went ahead of, and score it on all. Unless a job waits for
+        these scores, this stops as soon as there is other work."""
+        if (selected := self._index.read(_select_backlog)) is None:
+            return
+        live, scoring, digests = selected
+        missing = self._predictor.not_computed(live.base, digests)
+        for at in range(0, len(missing), _IMAGES_BETWEEN_LOOKS):
+            if not self._claim.jobs and not self._goes_on_with(live):
+                return
+            self._predictor.points(live.base, missing[at : at + _IMAGES_BETWEEN_LOOKS], exact=True)
+        evaluation = evaluate(self._predictor, live, scoring)
+        publishing.save_evaluation(self._index, self._claim, live.version.id, evaluation)
+
+    def _goes_on_with(self, live: Model) -> bool:
+        return is_idle(self._index) and self._index.current.get() == live.version.id
+
     def _publish(self, base: Base | None, exemplars: Exemplars | None, tolerant: bool) -> None:
         predictor, claim = self._predictor, self._claim
         selected = self._index.read(partial(self._select, base, exemplars, tolerant))
         model = fit(predictor, selected.fitting)
+        scoring, gate_images = selected.scoring, selected.gate_images
+        later = Postponed.choose(
+            predictor, model.base, scoring, gate_images, selected.changed_classes
+        )
+        selected = replace(
+            selected, scoring=later.scoring(scoring), gate_images=later.without(gate_images)
+        )
         model = calibrate(predictor, model, selected.scoring)
-        evaluation = evaluate(predictor, model, selected.scoring)
+        backlog = later.digests or predictor.not_computed(model.base, selected.fitting.images)
+        evaluation = evaluate(predictor, model, selected.scoring).but(provisional=bool(backlog))
         evidence = gate.gather_evidence(
             predictor, model, selected.live, selected.gate_images, self._settings.max_forgetting
         )
@@ -106,12 +135,16 @@ class Publisher:
             return
         live, scoring = selected.live, selected.scoring
         refitted = fit(predictor, selected.refit[0]) if selected.refit else live
+        later = Postponed()
+        if selected.provisional:
+            later = Postponed.choose(predictor, live.base, scoring, {})
+        scoring = later.scoring(scoring)
         if selected.refit and not have_same_head(predictor, refitted.version, live.version):
-            scoring, change = selected.refit[1], "fitted to the edited images"
+            scoring, change = later.scoring(selected.refit[1]), "fitted to the edited images"
             model = calibrate(predictor, refitted, scoring)
         else:
             model, change = with_promise(predictor, live, scoring), "with another threshold"
-        evaluation = evaluate(predictor, model, scoring)
+        evaluation = evaluate(predictor, model, scoring).but(provisional=selected.provisional)
         if model == live:
             publishing.save_evaluation(self._index, self._claim, live.version.id, evaluation)
         else:
@@ -146,6 +179,7 @@ class Publisher:
             selection.select_new_classes(state, live, fitting, self._claim.batches)
             if live and not base
             else None,
+            Catalog(state).taught_classes(self._claim.batches),
         )
 
 
@@ -160,4 +194,15 @@ def _select_for_catching_up(tolerant: bool, state: State) -> _ForCatchingUp | No
         fitting = selection.select_for_fitting(state, live.base, state.exemplars(live.base), covers)
         refit = fitting, selection.select_for_scoring(state, covers, fitting.classes)
     scoring = selection.select_for_scoring(state, live.version.covers, live.version.classes)
-    return _ForCatchingUp(snapshot, live, scoring, refit)
+    return _ForCatchingUp(snapshot, live, scoring, refit, is_provisional(state))
+
+
+def _select_backlog(state: State) -> tuple[Model, ScoringSet, list[str]] | None:
+    """With the images whose embeddings the live base should have: held-out ones first."""
+    if not is_provisional(state) or pending_work(state) or not (version := state.live_version()):
+        return None
+    base, catalog = state.bases[version.base], Catalog(state)
+    scoring = selection.select_for_scoring(state, version.covers, version.classes)
+    fitted_to = samples_of(catalog, base, state.exemplars(base), version.covers).for_head(catalog)
+    digests = [*selection.select_for_gate(state, version), *fitted_to]
+    return Model(base, version), scoring, digests
