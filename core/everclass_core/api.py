@@ -41,7 +41,7 @@ class Prediction(Guess):
     unknown: bool = Field(
         description="The image is unlike every class, whatever `confidence` says."
     )
-    familiarity: float = Field(description="Its cosine to the nearest class mean.")
+    familiarity: float = Field(description="How well it fits the nearest class, at most 1.")
     top: list[Guess]
     id: str = Field(default="", description="The SHA-256 of the image's bytes.")
     accepted: bool = Field(

@@ -1,6 +1,6 @@
 """The head that is served: a linear layer on unit-length embeddings, and the classes' means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,12 +18,24 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / lengths, dtype=np.float32)
 
 
-def _products(embeddings: Floats, rows: Floats) -> Floats:
-    if len(embeddings) > 16:
-        return unit(embeddings) @ rows.T
+def _products(points: Floats, rows: Floats) -> Floats:
+    if len(points) > 16:
+        return points @ rows.T
     # Not `@` for a request: BLAS would wake its threads, which then spin against ONNX Runtime's.
-    products: Floats = np.einsum("nw,cw->nc", unit(embeddings), rows)
+    products: Floats = np.einsum("nw,cw->nc", points, rows)
     return products
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """A space in which what varies within a class, such as light, counts for little."""
+
+    centre: Floats  # (width,)
+    whitening: Floats  # (width, width), symmetric
+    directions: Floats  # (rows, width): of each row's class in that space
+
+    def cosines(self, points: Floats) -> Floats:
+        return _products(unit(_products(points - self.centre, self.whitening)), self.directions)
 
 
 @dataclass(frozen=True)
@@ -33,18 +45,21 @@ class LinearHead:
     weight: Floats  # (rows, width)
     bias: Floats  # (rows,)
     means: Floats  # (rows, width): the direction of each row's training images
+    whitened: Whitened | None = None  # for familiarity; without it, `means` serve
 
     def logits(self, embeddings: Floats) -> Floats:
-        return _products(embeddings, self.weight) + self.bias
+        return _products(unit(embeddings), self.weight) + self.bias
 
     def to_bytes(self) -> bytes:
-        return safetensors.numpy.save(
-            {name: np.ascontiguousarray(array) for name, array in vars(self).items()}
-        )
+        arrays = {"weight": self.weight, "bias": self.bias, "means": self.means}
+        arrays |= vars(self.whitened) if self.whitened else {}
+        return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        return cls(**safetensors.numpy.load(data))
+        arrays = safetensors.numpy.load(data)
+        weight, bias, means = (arrays.pop(name) for name in ("weight", "bias", "means"))
+        return cls(weight, bias, means, Whitened(**arrays) if arrays else None)
 
 
 @dataclass(frozen=True)
@@ -60,8 +75,12 @@ class VersionHead:
         position = {each.id: at for at, each in enumerate(version.classes)}
         columns = {row: position[each] for row, each in enumerate(version.rows) if each is not None}
         kept, temperature = list(columns), np.float32(version.calibration.temperature)
+        whitened = stored.whitened
         layer = LinearHead(
-            stored.weight[kept] / temperature, stored.bias[kept] / temperature, stored.means[kept]
+            stored.weight[kept] / temperature,
+            stored.bias[kept] / temperature,
+            stored.means[kept],
+            whitened and replace(whitened, directions=whitened.directions[kept]),
         )
         return cls(layer, np.array([*columns.values()]), version.calibration.unknown_below)
 
@@ -84,6 +103,15 @@ class VersionHead:
         return positions
 
     def familiarity(self, embeddings: Floats) -> Floats:
-        """The cosine to the nearest class mean."""
-        nearest: Floats = _products(embeddings, self.layer.means).max(axis=1)
+        """The cosine to the nearest class mean, plain or whitened, whichever is lower.
+
+        Whitening tells twins apart, but can hide how far an image is from everything.
+        """
+        nearest = self.nearest_cosine(embeddings)
+        if whitened := self.layer.whitened:
+            return np.minimum(nearest, whitened.cosines(unit(embeddings)).max(axis=1))
+        return nearest
+
+    def nearest_cosine(self, embeddings: Floats) -> Floats:
+        nearest: Floats = _products(unit(embeddings), self.layer.means).max(axis=1)
         return nearest

@@ -245,7 +245,17 @@ class Promise(Record):
 class Calibration(Record):
     temperature: float = 1
     unknown_below: float = Field(default=-1, description="The familiarity that flags an image.")
+    far_below: float | None = Field(
+        default=None,
+        description="The plain cosine to a class's mean under which an image is far from it. Null "
+        "for a version whose familiarity is that cosine.",
+    )
     promise: Promise | None = Field(default=None, description="Null unless a precision is set.")
+
+    @property
+    def plain_fence(self) -> float:
+        """The scale for distances between embeddings as they are, not whitened."""
+        return self.unknown_below if self.far_below is None else self.far_below
 
     @property
     def accept_from(self) -> float:

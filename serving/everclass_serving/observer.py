@@ -57,7 +57,7 @@ class Scenes:
             self._points = np.zeros((_SCENES_REMEMBERED, len(point)), np.float32)
         # Not `@`: BLAS would wake its threads, which then spin against ONNX Runtime's.
         distances = 1 - np.einsum("nw,w->n", self._points[: self._count], point)
-        near = _SAME_SCENE * unknown_distance(version.calibration.unknown_below)
+        near = _SAME_SCENE * unknown_distance(version.calibration.plain_fence)
         if (distances <= near).sum() >= IMAGES_OF_A_SCENE:
             return False
         self._points[self._count % _SCENES_REMEMBERED] = point

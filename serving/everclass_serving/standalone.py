@@ -48,6 +48,7 @@ def standalone_onnx(
         node("Identity", [trunk.graph.output[0].name], [top.graph.input[0].name]),
         *top.graph.node,
         *_classify(top.graph.output[0].name, len(head.columns) - len(labels)),
+        *_familiarity(head),
         *(_decide() if all_outputs else ()),
     ]
     constants = _constants(version, head)
@@ -92,7 +93,7 @@ def standalone_onnx(
 
 
 def _constants(version: Version, head: VersionHead) -> dict[str, Any]:
-    size = version.preprocessing.size
+    size, whitened = version.preprocessing.size, head.layer.whitened
     membership = head.columns[:, None] == np.arange(len(version.classes))
     unmerged = len(head.columns) == len(version.classes)
     order = np.argsort(head.columns) if unmerged else slice(None)
@@ -104,6 +105,9 @@ def _constants(version: Version, head: VersionHead) -> dict[str, Any]:
         "bias": head.layer.bias[order],
         "membership": membership.astype(np.float32) if not unmerged else 0,
         "means": head.layer.means.T,
+        "directions": whitened.directions.T if whitened else 0,
+        "centre": whitened.centre if whitened else 0,
+        "whitening": whitened.whitening if whitened else 0,
         "columns": np.array([1], np.int64),
         "unknown_below": np.float32(head.unknown_below),
         "labels": np.array([each.label for each in version.classes], object),
@@ -156,7 +160,21 @@ def _classify(embeddings: str, merged_rows: int) -> list[onnx.NodeProto]:
         else node("Identity", ["by_row"], ["probabilities"]),
         node("ArgMax", ["probabilities"], ["best"], axis=1, keepdims=0),
         node("Gather", ["labels", "best"], ["label"]),
+    ]
+
+
+def _familiarity(head: VersionHead) -> list[onnx.NodeProto]:
+    whitened = [
+        node("Sub", ["unit", "centre"], ["centred"]),
+        node("MatMul", ["centred", "whitening"], ["whitened"]),
+        node("LpNormalization", ["whitened"], ["whitened/unit"], axis=1),
+        node("MatMul", ["whitened/unit", "directions"], ["whitened/cosines"]),
+        node("ReduceMax", ["whitened/cosines", "columns"], ["whitened/nearest"], keepdims=0),
+        node("Min", ["nearest", "whitened/nearest"], ["familiarity"]),
+    ]
+    return [
         node("MatMul", ["unit", "means"], ["cosines"]),
-        node("ReduceMax", ["cosines", "columns"], ["familiarity"], keepdims=0),
+        node("ReduceMax", ["cosines", "columns"], ["nearest"], keepdims=0),
+        *(whitened if head.layer.whitened else [node("Identity", ["nearest"], ["familiarity"])]),
         node("Less", ["familiarity", "unknown_below"], ["unknown"]),
     ]

@@ -49,8 +49,15 @@ def test_a_quick_head_and_breakdowns_come_back_as_they_were(lanes, index, blobs,
     )
 
 
+def test_a_full_versions_head_comes_back_from_its_bases(lanes, index, blobs, check, mend):
+    blobs.delete(index.live_version().head)
+    mend()
+    assert (index.current.get(), index.retired.all(), check().damaged) == (2, [], [])
+
+
 def test_a_phases_head_is_replaced_by_a_new_version(lanes, index, blobs, check, mend):
     blobs.delete(index.live_version().head)
+    blobs.delete(index.bases[index.live_version().base].head)
     mend()
     assert (index.current.get(), index.retired.all(), check().damaged) == (3, [2], [])
     assert lanes.answers("red", "green") == ["red", "green"]

@@ -40,14 +40,14 @@ def test_merged_rows_count_as_one_answer():
 @pytest.mark.parametrize(("learned_spread", "later_spread"), [(1, 1), (0.4, 0.6), (0.01, 0.6)])
 def test_later_photos_stay_known_and_unrelated_ones_do_not(learned_spread, later_spread):
     points = np.concatenate([cloud(axis(each), 20, learned_spread, each) for each in range(3)])
-    threshold = calibration.unknown_threshold(points, np.repeat(range(3), 20))
+    threshold = calibration.plain_fence(points, np.repeat(range(3), 20))
     mean = unit(points[:20].mean(axis=0))
     assert (cloud(axis(0), 200, later_spread, 7) @ mean < threshold).mean() < 0.05
     assert (cloud(axis(9), 200, later_spread, 8) @ mean < threshold).mean() > 0.95
 
 
 def test_single_images_flag_nothing():
-    assert calibration.unknown_threshold(np.stack([axis(0), axis(1)]), np.arange(2)) == -1
+    assert calibration.plain_fence(np.stack([axis(0), axis(1)]), np.arange(2)) == -1
 
 
 def test_three_images_are_not_drowned_by_five_hundred():

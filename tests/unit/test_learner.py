@@ -83,7 +83,7 @@ def test_reading_from_disk_learns_the_same_weights(tmp_path, method):
 @pytest.mark.parametrize("method", ["default", "vitil", "d3former"])
 def test_an_interrupted_phase_resumes_to_the_same_weights(tmp_path, method):
     def second_phase(report, checkpoint=None):
-        pupil = Pupil(tmp_path, method)
+        pupil = Pupil(tmp_path, method, "[increment]\nadaptive = false")
         pupil.learn([0, 1], slice(8))
         pupil.learn([2], slice(22), report=report, checkpoint=checkpoint)
         return pupil.learner.tensors()

@@ -7,7 +7,7 @@ from torch import nn
 def uses_bfloat16(device: torch.device, *, on_cpu: bool) -> bool:
     """A GPU uses it if it can, and a CPU only if the recipe says so too."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     has = torch.cpu.get_capabilities()
     return on_cpu and device.type == "cpu" and bool(has.get("avx512_bf16") or has.get("amx_bf16"))
 

@@ -1,4 +1,4 @@
-"""Honest confidence: a temperature, and the familiarity below which an image is unknown."""
+"""Honest confidence: a temperature, and how far a class's own images lie from it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ def own_cosines(points: Floats, targets: Indices) -> Floats:
     return cosines[counts[targets] > 1]
 
 
-def unknown_threshold(points: Floats, targets: Indices) -> float:
+def plain_fence(points: Floats, targets: Indices) -> float:
     """A fence below the training images' cosines to their class; −1 if they give no measure."""
     cosines = own_cosines(points, targets)
     if not len(cosines):

@@ -45,7 +45,7 @@ class KnownClasses:
         self._usual_distance = max(float(np.median(1 - own)) if len(own) else 0, 1e-6)
 
     def find_clusters(self, points: Floats, unfamiliarity: Floats, min_size: int) -> list[Cluster]:
-        """The most novel first. `unfamiliarity` is 1 for a point that is just `unknown`."""
+        """The most novel first. `unfamiliarity` is 1 at the version's `plain_fence`."""
         whitened = self._whiten(points)
         distances = 1 - (whitened @ self._means.T).max(axis=1)
         farthest = np.argsort(-distances, kind="stable")[:MAX_CANDIDATES]

@@ -1,5 +1,6 @@
 """Linear discriminant analysis with equal priors: a head in closed form. It imports no torch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from everclass_core.head import Floats, Indices, LinearHead, unit
 
 _POINTS_AT_A_TIME = 2048
+_FOLDS = 3
 
 
 def mean_by_class(points: Floats, targets: Indices, classes: int) -> Floats:
@@ -16,6 +18,18 @@ def mean_by_class(points: Floats, targets: Indices, classes: int) -> Floats:
     members = np.split(np.argsort(targets, kind="stable"), counts.cumsum()[:-1])
     sums = np.stack([points[each].sum(axis=0, dtype=np.float64) for each in members])
     return np.asarray(sums / counts.clip(min=1)[:, None], np.float32)
+
+
+def folds(targets: Indices, among: Indices) -> Iterator[tuple[Indices, Indices]]:
+    """For cross-validation: the points to fit to, and those of `among` to try the fit on.
+
+    No fold takes all of a class, so a class's only point is never tried.
+    """
+    among = among[np.bincount(targets)[targets[among]] > 1]
+    among = among[np.argsort(targets[among], kind="stable")]
+    for fold in range(min(_FOLDS, len(among))):
+        tried = among[fold::_FOLDS]
+        yield np.setdiff1d(np.arange(len(targets)), tried), tried
 
 
 def _scatter(points: Floats, targets: Indices, means: Floats) -> NDArray[np.float64]:

@@ -214,8 +214,8 @@ class Learner:
         self, keys: list[str], inputs: Inputs, report: Report, stage: str = "preparing"
     ) -> None:
         if keys:
-            embeddings = self.embed(keys, inputs, stage, report)
-            self.embeddings.computed.update(zip(keys, embeddings, strict=True))
+            embeddings = self._rows(keys, inputs, report).embed(self.backbone.top, stage, report)
+            self.embeddings.computed.update(zip(keys, embeddings.cpu().numpy(), strict=True))
 
     @property
     def _teacher_is_constant(self) -> bool:

@@ -4,11 +4,10 @@ import numpy as np
 
 from everclass_core.head import Floats, Indices, LinearHead, unit
 from everclass_core.records import PhasePlan
-from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.discriminant import Discriminant, folds
 from everclass_training.learning.recipes import Recipe
 from everclass_training.learning.training_set import TrainingSet
 
-_FOLDS = 3
 _MIN_IMAGES_TO_SKIP = 10  # fewer, all right, say too little
 _HARD = 0.05  # the share of mistakes from which a phase is long
 
@@ -74,17 +73,13 @@ def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> Phase
 
 
 def _cross_validate(recipe: Recipe, images: TrainingSet, points: Floats) -> tuple[int, int]:
-    """Mistakes and trials. A class's only image cannot be tried."""
-    targets, new = images.targets, images.new
-    new = new[np.bincount(targets)[targets[new]] > 1]
-    new = new[np.argsort(targets[new], kind="stable")]  # so that each fold has some of each class
-    wrong = 0
-    for fold in range(min(_FOLDS, len(new))):
-        tried = new[fold::_FOLDS]
-        kept = np.setdiff1d(np.arange(len(points)), tried)
+    """Mistakes and trials."""
+    targets, wrong, trials = images.targets, 0, 0
+    for kept, tried in folds(targets, images.new):
         head = quick_head(recipe, points[kept], targets[kept], len(images.classes))
         wrong += int((head.logits(points[tried]).argmax(axis=1) != targets[tried]).sum())
-    return wrong, len(new)
+        trials += len(tried)
+    return wrong, trials
 
 
 def _choose_replay(

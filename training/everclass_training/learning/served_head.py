@@ -34,8 +34,8 @@ def fit_served_head(
         head = CosineHead(F.normalize(means), trained.scale.item())
     balanced_finetune(head, points[exemplars], targets[exemplars], spec)
     directions = F.normalize(class_means(points, targets, classes))
-    parts = (head.scale * F.normalize(head.weight), points.new_zeros(classes), directions)
-    return LinearHead(*map(_to_numpy, parts))
+    weight, bias = head.scale * F.normalize(head.weight), points.new_zeros(classes)
+    return LinearHead(_to_numpy(weight), _to_numpy(bias), _to_numpy(directions))
 
 
 def class_means(points: Tensor, targets: Tensor, classes: int) -> Tensor:

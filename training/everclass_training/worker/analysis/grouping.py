@@ -149,7 +149,8 @@ def _groups(live: _Live, points: dict[str, Floats]) -> list[Group]:
     if len(ids) < MIN_GROUP_SIZE or len(live.class_ids) < 2:
         return []
     stacked, head = np.stack([points[id] for id in ids]), live.head
-    unfamiliarity = (1 - head.familiarity(stacked)) / unknown_distance(head.unknown_below)
+    far = unknown_distance(live.version.calibration.plain_fence)
+    unfamiliarity = (1 - head.nearest_cosine(stacked)) / far
     clusters = live.classes.find_clusters(stacked, unfamiliarity, MIN_GROUP_SIZE)
     return [
         Group(

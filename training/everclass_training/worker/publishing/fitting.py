@@ -1,13 +1,16 @@
 """Giving a base a head for today's catalog, and calibrating it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from everclass_core.head import LinearHead
 from everclass_core.index.catalog.splits import HeldOut
 from everclass_core.records import Calibration, Preprocessing, Version
 from everclass_training.learning import calibration
 from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.familiarity import fit_whitened, unknown_threshold
 from everclass_training.learning.promise import make_promise
 from everclass_training.learning.recipes import HeadSpec
 from everclass_training.worker.publishing.predictor import Predictor, positions
@@ -19,18 +22,27 @@ def fit(predictor: Predictor, selected: FittingSet) -> Model:
     base, classes = selected.base, selected.classes
     points = predictor.points(base, selected.images)
     targets = positions(selected.images.values(), classes)
-    head, rows = base.head, selected.own_rows
-    if head is None or rows is None:
+    rows = selected.own_rows
+    if base.head is None or rows is None:
         spec = HeadSpec.model_validate(base.recipe["head"])
-        fitted = Discriminant.fit(points, targets, len(classes), spec.shrinkage, spec.scale)
-        head, rows = predictor.blobs.put(fitted.head().to_bytes()), [each.id for each in classes]
+        head = Discriminant.fit(points, targets, len(classes), spec.shrinkage, spec.scale).head()
+        rows = [each.id for each in classes]
+    else:
+        head = LinearHead.from_bytes(predictor.blobs.get(base.head))
+    whitened = fit_whitened(points, targets, len(classes))
+    # The rows of removed classes are never read, so any direction will do for them.
+    by_row = whitened.directions[positions((each or -1 for each in rows), classes)]
+    head = replace(head, whitened=replace(whitened, directions=by_row))
     version = Version(
         kind="quick",
         trunk_onnx=base.trunk_onnx,
         top_onnx=base.top_onnx,
-        head=head,
+        head=predictor.blobs.put(head.to_bytes()),
         rows=rows,
-        calibration=Calibration(unknown_below=calibration.unknown_threshold(points, targets)),
+        calibration=Calibration(
+            unknown_below=unknown_threshold(points, targets, len(classes)),
+            far_below=calibration.plain_fence(points, targets),
+        ),
         preprocessing=Preprocessing(size=base.image_size),
         classes=classes,
         covers=selected.covers,
@@ -89,5 +101,6 @@ def have_same_head(predictor: Predictor, one: Version, other: Version) -> bool:
     """Up to rounding, which differs between processors."""
     if one.rows != other.rows:
         return False
-    first, second = (vars(predictor.stored_head(each)).values() for each in (one, other))
-    return all(np.allclose(a, b, rtol=1e-4, atol=1e-4) for a, b in zip(first, second, strict=True))
+    a, b = predictor.stored_head(one), predictor.stored_head(other)
+    pairs = (a.weight, b.weight), (a.bias, b.bias), (a.means, b.means)
+    return all(np.allclose(*pair, rtol=1e-4, atol=1e-4) for pair in pairs)
