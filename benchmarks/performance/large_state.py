@@ -8,9 +8,12 @@ picks exemplars and fits a head but leaves the backbone as it is.
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 
+from everclass_core.arrays import ArrayCache
 from everclass_core.blobs import Blobs, digest_of
 from everclass_core.head import Floats, unit
 from everclass_core.index.actions.edits import rename_class
@@ -27,10 +30,12 @@ from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
 from everclass_training.worker.publishing.embeddings import pack_shard
 from everclass_training.worker.recipe_tables import recipe_for_phase
+from everclass_training.worker.workspace import trunk_cache
 
 IMAGES_OF_A_CLASS = 50
 _CLASSES_IN_A_BATCH = 10
 _STEPS = 2
+_IMAGES_WITH_ACTIVATIONS = 24  # twenty exemplars, and four that are held out
 _SPREAD = 0.6  # of a class's images, against 1 for its centre
 
 
@@ -46,14 +51,25 @@ def fill(settings: Settings, classes: int, versions: int) -> None:
     filler.learn()
 
 
+def fill_with_activations(settings: Settings, classes: int) -> None:
+    """Also with the trunk's activations, so that a real phase can follow."""
+    filler = _Filler(settings, with_activations=True)
+    for step in np.split(np.arange(classes), _STEPS):
+        for labels in np.split(step, len(step) // _CLASSES_IN_A_BATCH):
+            filler.upload([f"class {number}" for number in labels])
+        filler.learn()
+
+
 class _Filler:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, with_activations: bool = False) -> None:
         self.index, self._blobs = Index(settings), Blobs.of(settings)
         start = self.index.working_base(None)
         assert start is not None
         self._start, loader = start, ModelLoader(self._blobs, "cpu")
         blank = np.zeros((1, start.image_size, start.image_size, 3), np.uint8)
-        self._width = loader.top(start.top_onnx)(loader.trunk(start.trunk_onnx)(blank)).shape[1]
+        self._top, self._blank = loader.top(start.top_onnx), loader.trunk(start.trunk_onnx)(blank)
+        self._width = self._top(self._blank).shape[1]
+        self._cache = trunk_cache(settings, start) / "activations" if with_activations else None
         self._random = np.random.default_rng(0)
         self._embeddings: dict[str, Floats] = {}
         quick, phases = (
@@ -68,14 +84,27 @@ class _Filler:
     def upload(self, labels: list[str]) -> None:
         uploads, points = [], []
         for label in labels:
-            names = [f"{label}/{number}.jpg" for number in range(IMAGES_OF_A_CLASS)]
+            count = _IMAGES_WITH_ACTIVATIONS if self._cache else IMAGES_OF_A_CLASS
+            names = [f"{label}/{number}.jpg" for number in range(count)]
             uploads += [Upload(name, label, digest_of(name.encode())) for name in names]
             centre, *offsets = self._random.standard_normal((len(names) + 1, self._width))
+            if self._cache:
+                centre = self._store_activations(self._cache, uploads[-count:])
             points += [np.float32(centre + _SPREAD * offset) for offset in offsets]
         digests = [upload.digest for upload in uploads]
         self._embeddings.update(zip(digests, points, strict=True))
         self.index.shards.add(self._start, self._shard(digests))
         add_batch(self.index, uploads, [], "train", "benchmark")
+
+    def _store_activations(self, folder: Path, uploads: list[Upload]) -> Floats:
+        """The same for all of a class. Returns their embedding, at the scale of a drawn centre."""
+        token = self._random.standard_normal(self._blank.shape[-1])
+        one = np.broadcast_to(token, self._blank.shape).astype(self._blank.dtype)
+        ArrayCache(folder, lambda keys: one.repeat(len(keys), axis=0)).read(
+            [each.digest for each in uploads]
+        )
+        centre: Floats = unit(self._top(one))[0] * np.float32(self._width**0.5)
+        return centre
 
     def learn(self) -> None:
         for runner in self._runners:
@@ -100,7 +129,13 @@ class _Filler:
         rows = np.array([row for row, each in enumerate(exemplars.values()) for _ in each])
         points, spec = unit(self._points(digests)), recipe.head
         head = Discriminant.fit(points, rows, len(exemplars), spec.shrinkage, spec.scale).head()
+        learner = safetensors.numpy.load(self._blobs.get(phase.parent.learner_weights))
         base = phase.parent.but(
+            learner_weights=self._blobs.put(
+                safetensors.numpy.save(learner | {"head.weight": head.means})
+            ),
+            trained_classes=None,
+            recipe=recipe.model_dump(),
             id=UNNUMBERED,
             parent=phase.parent.id,
             head=self._blobs.put(head.to_bytes()),

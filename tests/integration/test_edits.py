@@ -114,10 +114,7 @@ def test_a_withdrawn_batch_s_exemplars_are_replaced_and_its_influence_goes(lanes
     wrong = set(index.batch_images(2, held_out=False).all())
     edits.withdraw_batch(index, 2, "test")
     refitted = lanes.quick()
-    assert (refitted.head != index.bases[refitted.base].head, lanes.answers("red")) == (
-        True,
-        ["red"],
-    )
+    assert (lanes.has_own_head(refitted), lanes.answers("red")) == (False, ["red"])
     lanes.learn(blue=10)
     replayed = lanes.requests[-1].exemplars[lanes.id("red")]
     assert (len(replayed), wrong & set(replayed)) == (EXEMPLARS, set())

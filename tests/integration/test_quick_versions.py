@@ -18,7 +18,7 @@ def test_a_class_is_served_before_its_phase_and_again_after_it(lanes, index):
     assert (quick.kind, quick.base, job_states(index)[-1]) == ("quick", 1, "queued")
     assert lanes.answers("red", "green", "blue") == ["red", "green", "blue"]
     full = lanes.phase()
-    assert (full.kind, full.base, full.head) == ("full", 2, index.bases[2].head)
+    assert (full.kind, full.base, lanes.has_own_head(full)) == ("full", 2, True)
     assert outcomes(index.jobs[2]) == [(3, "promoted"), (4, "promoted")]
     assert quick.new_class_ids == full.new_class_ids == {lanes.id("blue")}
 

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 
 from everclass_core.blobs import Blobs
+from everclass_core.head import LinearHead
 from everclass_core.images import decode
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
@@ -82,6 +83,11 @@ class Lanes:
 
     def labels(self):
         return [each.label for each in self.index.live_version().classes]
+
+    def has_own_head(self, version):
+        """Whether it serves the layer that its base's phase made."""
+        heads = (version.head, self.index.bases[version.base].head)
+        return np.array_equal(*(LinearHead.from_bytes(self.blobs.get(h)).weight for h in heads))
 
     def answers(self, *colours):
         model = ModelLoader(self.blobs, "cpu").load(self.index.live_version())

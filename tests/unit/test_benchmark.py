@@ -5,12 +5,13 @@ import struct
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from scipy.io import savemat
 
 from everclass_core.errors import Conflict, Invalid
 from everclass_training.benchmark.datasets import open_dataset
 from everclass_training.benchmark.protocol import class_groups, class_order, fit_recipe
-from everclass_training.benchmark.results import Results
+from everclass_training.benchmark.results import Cost, OverSeeds, Results
 from everclass_training.benchmark.run import Benchmark, run_benchmark
 from everclass_training.learning.progress import silent
 from everclass_training.learning.recipes import load_recipe
@@ -94,8 +95,10 @@ def test_epochs_follow_the_protocol_as_in_the_papers(recipe, base, increment, ep
 def test_figures_from_confusion_matrices():
     groups = class_groups(3, 2, 2)
     results = Results(recipe=load_recipe("small"), device="cpu", class_order=list("abc"))
-    results = results.with_step(np.array([[9, 1], [1, 9]]), groups[:1], 1)
-    results = results.with_step(np.array([[7, 0, 3], [0, 7, 3], [1, 0, 19]]), groups, 1)
+    results = results.with_step(np.array([[9, 1], [1, 9]]), groups[:1], Cost(seconds=1))
+    results = results.with_step(
+        np.array([[7, 0, 3], [0, 7, 3], [1, 0, 19]]), groups, Cost(seconds=1)
+    )
     assert [(step.accuracy, step.old, step.new) for step in results.steps] == [
         (90, None, 90),
         (82.5, 70, 95),
@@ -104,12 +107,33 @@ def test_figures_from_confusion_matrices():
     assert results.accuracy_matrix == [[90], [70, 95]]
 
 
-def test_an_interrupted_run_resumes_to_the_same_result(tmp_path):
+def test_a_step_that_is_not_scored_counts_in_no_figure_and_seeds_give_a_range():
+    groups, cost = class_groups(4, 2, 1), Cost(seconds=3, learning_seconds=2)
+
+    def run(right):
+        results = Results(recipe=load_recipe("small"), device="cpu", class_order=list("abcd"))
+        results = results.with_step(np.diag([5, 5]), groups[:1], cost)
+        results = results.with_step(np.zeros((3, 3), int), groups[:2], cost)
+        assert (results.last, results.forgetting) == (100, 0)
+        last = np.diag([right, 5, 5, 5])
+        last[0, 3] = 5 - right
+        return results.with_step(last, groups, cost)
+
+    summary = OverSeeds.of([run(1), run(3)])
+    assert [step.accuracy for step in summary.runs[0].steps] == [100, None, 80]
+    assert summary.last.model_dump() == {"mean": 85, "low": 80, "high": 90}
+    assert (summary.average.mean, summary.learning_seconds.mean) == (92.5, 6)
+
+
+@pytest.mark.parametrize(
+    ("method", "overrides"), [("vitil", ""), ("default", "[increment]\nreplay = 4\nembed = 2")]
+)
+def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, method, overrides):
     labels = ["zero", "one", "two", "three"]
     write_files(tmp_path / "data/train", training_digits(*labels))
     write_files(tmp_path / "data/test", unseen_digits(*labels))
     dataset = open_dataset(tmp_path / "data", None, None, None)
-    recipe = load_recipe(str(recipe_file(tmp_path, "vitil")))
+    recipe = load_recipe(str(recipe_file(tmp_path, method, overrides)))
     started = []
 
     def run(out, stop_at=None, order=labels):
@@ -130,3 +154,6 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path):
     resumed = run("resumed")
     assert started == [0, 1, 2]
     assert resumed.accuracy_matrix == run("straight").accuracy_matrix
+    states = [load_file(tmp_path / out / "state.safetensors") for out in ("resumed", "straight")]
+    np.testing.assert_equal(*states)
+    assert all(step.peak_mb > 50 and step.learning_seconds > 0 for step in resumed.steps)

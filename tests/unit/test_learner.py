@@ -3,6 +3,7 @@ import torch
 
 from everclass_core.errors import Invalid
 from everclass_training.learning.checkpoint import Checkpoint, tensors_of
+from everclass_training.learning.planning import Plan
 from everclass_training.learning.progress import silent
 from tests.support.learning import PLAIN_PIXELS, Pupil
 
@@ -150,3 +151,47 @@ def test_a_loss_that_is_not_finite_stops_the_phase(tmp_path):
     pupil = Pupil(tmp_path, "vitil", "[schedule]\nbackbone_lr = 1e30")
     with pytest.raises(Invalid, match="lower the recipe's learning rates"):
         pupil.learn([0, 1])
+
+
+def test_a_planned_phase_runs_the_top_on_a_bounded_number_of_old_images(tmp_path):
+    def images_run(old_classes):
+        budget = "[increment]\nreplay = 6\nembed = 3\nadaptive = false"
+        pupil = Pupil(
+            tmp_path / str(old_classes), "default", f"[schedule]\nfirst_epochs = 1\n{budget}"
+        )
+        pupil.learn(range(old_classes), slice(6))
+        counts = []
+        pupil.learner.backbone.top.blocks.register_forward_hook(
+            lambda _, inputs, output: counts.append(len(output))
+        )
+        pupil.learn([9], slice(6))
+        assert len(pupil.learned.embeddings.carried) == 5 * old_classes - 6 - 3
+        assert pupil.learned.head.weight.shape[0] == old_classes + 1
+        return sum(counts)
+
+    assert images_run(3) == images_run(9)
+
+
+def test_a_class_that_came_without_a_phase_gets_its_row_in_the_next(tmp_path):
+    pupil = Pupil(tmp_path, "default")
+    pupil.learn([0, 1])
+    before = pupil.learner.tensors()
+    pupil.learn([2], plan=Plan(phase="none", reason=""))
+    assert same(before, pupil.learner.tensors())
+    assert (pupil.learner.phases, len(pupil.learned.head.weight)) == (1, 3)
+    pupil.learn([3])
+    assert len(pupil.learner.head.weight) == 4
+    assert pupil.accuracy([2]) > 0.5
+
+
+def test_the_row_of_a_class_that_is_not_replayed_stays_as_it_is(tmp_path):
+    pupil = Pupil(tmp_path, "default")
+    pupil.learn([0, 1], slice(8))
+    before = pupil.learner.head.weight.detach().clone()
+    pupil.learn(
+        [2], slice(8), plan=Plan(phase="short", reason="", replay=pupil.learner.exemplars[1])
+    )
+    unchanged = [
+        torch.equal(*rows) for rows in zip(pupil.learner.head.weight, before, strict=False)
+    ]
+    assert unchanged == [True, False]

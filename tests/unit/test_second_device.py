@@ -38,6 +38,8 @@ def shrunk(name, cuda):
             backbone["trained_blocks"] = min(backbone["trained_blocks"], 2)
     backbone["weights"] = "random"
     schedule |= {key: min(schedule[key], 2) for key in ("first_epochs", "later_epochs")}
+    if tables["increment"]["replay"] != "all":  # so that some exemplars are carried over
+        tables["increment"] |= {"replay": 8, "embed": 4}
     return load_recipe(tables | {"extends": None})
 
 

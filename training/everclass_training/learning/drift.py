@@ -11,7 +11,7 @@ import numpy as np
 from everclass_core.head import Floats, Indices, unit
 from everclass_training.learning.recipes import Recipe
 
-_RIDGE = 0.03  # of the sample's mean variance; chosen on training photos of groceries and signs
+_RIDGE = 0.3  # of the sample's mean squared spread; chosen on the grocery training photos
 
 
 @dataclass

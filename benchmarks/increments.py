@@ -1,0 +1,85 @@
+"""What an increment costs with `default` and with the baseline, until its full version is served.
+
+Usage: python -m benchmarks.increments GROCERY FOLDER
+FOLDER keeps the data folders of the models that are added to, so that a second run only times.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchmarks.performance.instance import Instance, peak_mb, succeeded
+from benchmarks.performance.plan import Plan, print_table
+from everclass_core.index.storage.index import Index
+from everclass_core.index.versions.freshness import is_provisional
+
+RECIPES = Path(__file__).with_name("recipes")
+BASELINE, ALWAYS = str(RECIPES / "replay-all.toml"), str(RECIPES / "always-train.toml")
+CASES = {(73, 8): (BASELINE, "default"), (80, 1): (BASELINE, "default", ALWAYS)}
+
+
+def come_to_rest(ours: Instance) -> None:
+    """Until the worker has done what it does in the background."""
+    index, worker = Index(ours.settings), ours.worker()
+    while worker.cpu_percent(interval=3) > 15 or worker.children() or is_provisional(index):
+        pass
+
+
+def time_upload(ours: Instance, photos: Mapping[str, Path]) -> tuple[float, float, str]:
+    """Seconds, the worker's and its phase's peak memory in MB, and the phase that it chose."""
+    come_to_rest(ours)
+    began = time.monotonic()
+    with peak_mb(ours.worker()) as peak:
+        job = succeeded(ours.client.wait(ours.client.upload(photos).job))
+    return time.monotonic() - began, peak(), job.plan.phase if job.plan else "whole"
+
+
+def prepare(plan: Plan) -> None:
+    """Each model goes on from the one before it."""
+    known = 0
+    for classes in (41, *(old for old, _ in CASES)):
+        if not (folder := plan.scratch / str(classes)).exists():
+            partial = folder.with_suffix(".partial")
+            if known:
+                shutil.copytree(plan.scratch / str(known), partial, dirs_exist_ok=True)
+            with Instance(partial, "default") as ours:
+                ours.learn(plan.training_photos(plan.order[known:classes]))
+                come_to_rest(ours)
+            partial.rename(folder)
+        known = classes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--prepare-only", action="store_true")
+    arguments = parser.parse_args()
+    prepare(plan := Plan(arguments.data, arguments.folder, rounds=1, seconds=0, recipes=None))
+    if arguments.prepare_only:
+        return
+    for (old, new), recipes in CASES.items():
+        costs = {}
+        for recipe in recipes:
+            with tempfile.TemporaryDirectory(dir=plan.scratch) as copy:
+                shutil.copytree(plan.scratch / str(old), copy, dirs_exist_ok=True)
+                with Instance(Path(copy), recipe) as ours:
+                    costs[recipe] = time_upload(ours, plan.training_photos(plan.order[old:][:new]))
+        rows = (
+            [
+                Path(recipe).stem,
+                phase,
+                f"{seconds:.1f}",
+                f"{seconds / costs[BASELINE][0]:.2f}",
+                round(mb),
+            ]
+            for recipe, (seconds, mb, phase) in costs.items()
+        )
+        print_table(f"{new} onto {old}", ["recipe", "phase", "seconds", "ratio", "MB"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from everclass_core.head import LinearHead, VersionHead, unit
+from everclass_training.learning.discriminant import mean_by_class
+from everclass_training.learning.familiarity import fit_whitened, unknown_threshold
+
+WIDTH, CLASSES = 48, 6
+RANDOM = np.random.default_rng(0)
+CENTRES = unit(RANDOM.standard_normal((CLASSES, WIDTH)))
+LIGHT = unit(RANDOM.standard_normal((3, WIDTH)))
+
+
+def photos(centres, count, seed):
+    """They vary much in three directions, as with light and background, and little in others."""
+    random, targets = np.random.default_rng(seed), np.repeat(range(len(centres)), count)
+    noise = 0.3 * random.standard_normal((len(targets), 3)) @ LIGHT
+    noise += 0.02 * random.standard_normal(noise.shape)
+    return unit(centres[targets] + noise), targets
+
+
+def fitted(count=20):
+    points, targets = photos(CENTRES, count, seed=1)
+    means = unit(mean_by_class(points, targets, CLASSES))
+    layer = LinearHead(means, np.zeros(CLASSES), means, fit_whitened(points, targets, CLASSES))
+    stored = LinearHead.from_bytes(layer.to_bytes())
+    return VersionHead(stored, np.arange(CLASSES), unknown_threshold(points, targets, CLASSES))
+
+
+def test_a_twin_is_told_from_its_known_class_better_than_by_the_plain_cosine():
+    twins = CENTRES + 0.35 * unit(np.random.default_rng(2).standard_normal(CENTRES.shape))
+    points = np.vstack([photos(CENTRES, 50, seed=3)[0], photos(twins, 50, seed=4)[0]])
+    known, head = np.repeat([True, False], 300), fitted()
+    plain = roc_auc_score(known, head.nearest_cosine(points))
+    assert roc_auc_score(known, head.familiarity(points)) > plain + 0.1
+
+
+def test_later_photos_of_known_classes_pass_and_unrelated_ones_do_not():
+    unrelated = unit(np.random.default_rng(5).standard_normal((200, WIDTH)))
+    for count in (3, 20):
+        head = fitted(count)
+        assert (
+            head.familiarity(photos(CENTRES, 50, seed=3)[0]) < head.unknown_below
+        ).mean() <= 0.01
+        assert (head.familiarity(unrelated) < head.unknown_below).mean() > 0.8
+
+
+def test_one_photo_a_class_flags_nothing():
+    assert fitted(count=1).unknown_below == -1
+
+
+def test_a_head_stored_without_whitening_keeps_its_plain_cosine():
+    layer = LinearHead.from_bytes(LinearHead(CENTRES, np.zeros(CLASSES), CENTRES).to_bytes())
+    points = photos(CENTRES, 2, seed=3)[0]
+    familiarity = VersionHead(layer, np.arange(CLASSES), 0.5).familiarity(points)
+    np.testing.assert_allclose(familiarity, (points @ CENTRES.T).max(axis=1), atol=1e-6)
