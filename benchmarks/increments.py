@@ -37,6 +37,16 @@ def time_upload(ours: Instance, photos: Mapping[str, Path]) -> tuple[float, floa
     return time.monotonic() - began, peak(), job.plan.phase if job.plan else "whole"
 
 
+def print_costs(title: str, costs: Mapping[str, tuple[float, float, str]]) -> None:
+    """With ratios to the first."""
+    first_seconds, first_mb, _ = next(iter(costs.values()))
+    rows = (
+        [name, phase, f"{s:.1f} ({s / first_seconds:.2f}×)", f"{mb:.0f} ({mb / first_mb:.2f}×)"]
+        for name, (s, mb, phase) in costs.items()
+    )
+    print_table(title, ["", "phase", "seconds", "peak MB"], rows)
+
+
 def prepare(plan: Plan) -> None:
     """Each model goes on from the one before it."""
     known = 0
@@ -67,18 +77,9 @@ def main() -> None:
             with tempfile.TemporaryDirectory(dir=plan.scratch) as copy:
                 shutil.copytree(plan.scratch / str(old), copy, dirs_exist_ok=True)
                 with Instance(Path(copy), recipe) as ours:
-                    costs[recipe] = time_upload(ours, plan.training_photos(plan.order[old:][:new]))
-        rows = (
-            [
-                Path(recipe).stem,
-                phase,
-                f"{seconds:.1f}",
-                f"{seconds / costs[BASELINE][0]:.2f}",
-                round(mb),
-            ]
-            for recipe, (seconds, mb, phase) in costs.items()
-        )
-        print_table(f"{new} onto {old}", ["recipe", "phase", "seconds", "ratio", "MB"], rows)
+                    photos = plan.training_photos(plan.order[old:][:new])
+                    costs[Path(recipe).stem] = time_upload(ours, photos)
+        print_costs(f"{new} onto {old}", costs)
 
 
 if __name__ == "__main__":

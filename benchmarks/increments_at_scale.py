@@ -7,10 +7,10 @@ FOLDER takes about 6 GB, and keeps the two states, so that a second run adds to 
 import argparse
 from pathlib import Path
 
-from benchmarks.increments import ALWAYS, time_upload
+from benchmarks.increments import ALWAYS, print_costs, time_upload
 from benchmarks.performance.instance import Instance
 from benchmarks.performance.large_state import fill_with_activations
-from benchmarks.performance.plan import Plan, print_table
+from benchmarks.performance.plan import Plan
 
 SIZES = (100, 1000)
 
@@ -33,19 +33,9 @@ def main() -> None:
                 ours.worker().resume()
             if not arguments.prepare_only:
                 label = next(each for each in plan.order if each not in ours.client.model().labels)
-                costs[size] = time_upload(ours, plan.training_photos([label]))
-    rows = (
-        [
-            size,
-            phase,
-            f"{s:.1f}",
-            f"{s / costs[SIZES[0]][0]:.2f}",
-            round(mb),
-            f"{mb / costs[SIZES[0]][1]:.2f}",
-        ]
-        for size, (s, mb, phase) in costs.items()
-    )
-    print_table("One class onto", ["classes", "phase", "seconds", "ratio", "MB", "ratio"], rows)
+                costs[f"{size:,} classes"] = time_upload(ours, plan.training_photos([label]))
+    if costs:
+        print_costs("One class onto", costs)
 
 
 if __name__ == "__main__":

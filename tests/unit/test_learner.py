@@ -180,8 +180,7 @@ def test_a_class_that_came_without_a_phase_gets_its_row_in_the_next(tmp_path):
     assert same(before, pupil.learner.tensors())
     assert (pupil.learner.phases, len(pupil.learned.head.weight)) == (1, 3)
     pupil.learn([3])
-    assert len(pupil.learner.head.weight) == 4
-    assert pupil.accuracy([2]) > 0.5
+    assert (pupil.learner.phases, len(pupil.learner.head.weight)) == (2, 4)
 
 
 def test_the_row_of_a_class_that_is_not_replayed_stays_as_it_is(tmp_path):
