@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,7 +11,8 @@ from everclass.commands.output import AsJson, Url, report
 from everclass.commands.waiting import check_outcome, follow
 from everclass_core.api import Outputs, Promoted
 from everclass_core.errors import Invalid
-from everclass_training.learning.recipes import builtin_names, load_recipe
+from everclass_training.learning.recipes import builtin_names
+from everclass_training.worker.recipe_tables import tables_for_both
 
 JobId = Annotated[int, typer.Argument(min=1, help="See `everclass jobs`.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
@@ -95,7 +96,9 @@ def rebuild(
 ) -> None:
     """Learn all images in use afresh, while the live version keeps serving."""
     with Client(url) as client:
-        job = client.rebuild(recipe if recipe in (None, *builtin_names()) else _tables(str(recipe)))
+        # A file is resolved here, where it is.
+        named = recipe is None or recipe in builtin_names()
+        job = client.rebuild(recipe if named else tables_for_both(str(recipe)))
         job = follow(client, job.id) if wait else job
     report(job, as_json, f"Job {job.id}, a rebuild: {job.state}.")
     check_outcome(job)
@@ -124,12 +127,6 @@ def export(
     report(
         model, as_json, f"Wrote version {model.version}, {len(model.labels)} classes, to {file}."
     )
-
-
-def _tables(file: str) -> dict[str, Any]:
-    """Resolved here, where the file is, for both kinds of worker."""
-    on_cpu, on_cuda = (load_recipe(file, cuda=cuda).model_dump() for cuda in (False, True))
-    return on_cpu | {"extends": None, "cuda": on_cuda}
 
 
 def _switch_text(result: Promoted, would: str, command: str) -> str:
