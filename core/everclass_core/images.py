@@ -1,7 +1,7 @@
 """From a file's bytes to a model's pixels: one path for training, evaluation and serving."""
 
 import io
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from everclass_core import bit_depth
 from everclass_core.colour_profiles import to_srgb
 from everclass_core.errors import Invalid, TooLarge
+from everclass_core.pixel_budget import PixelBudget
 
 Pixels = NDArray[np.uint8]
 """RGB, shaped (size, size, 3), or (n, size, size, 3) for several images."""
@@ -30,6 +31,9 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+_BUDGET = PixelBudget(total=128_000_000, exempt_up_to=4_000_000)
+_STRIP_PIXELS = 2**20
 
 # `decode` applies the configured limit; Pillow's own would warn about ordinary 100 MP photos.
 Image.MAX_IMAGE_PIXELS = None
@@ -52,13 +56,25 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
                 "shrink the image or raise EVERCLASS_MAX_IMAGE_PIXELS",
             )
 
+    def admit_deep(width: int, height: int) -> None:
+        check_size(width, height)
+        room.enter_context(_BUDGET.holding(4 * width * height))  # a sample has four bytes or more
+
+    def read() -> Image.Image:
+        if data.startswith(_TIFF_SIGNATURES) and (deep := bit_depth.read_tiff(data, admit_deep)):
+            return deep
+        image = _open(data)
+        check_size(*image.size)
+        whole = image.width * image.height
+        image.draft(None, (size, size))  # a large JPEG then decodes at 1/2, 1/4 or 1/8 scale
+        # A progressive one still holds all of its coefficients.
+        held = whole if image.info.get("progressive") else image.width * image.height
+        room.enter_context(_BUDGET.holding(held))
+        return bit_depth.load_in_eight_bits(image, data)
+
     try:
-        if data.startswith(_TIFF_SIGNATURES) and (deep := bit_depth.read_tiff(data, check_size)):
-            return squash(_upright(deep), size)
-        with _open(data) as image:
-            check_size(*image.size)
-            image.draft(None, (size, size))  # a large JPEG then decodes at 1/2, 1/4 or 1/8 scale
-            return squash(_upright(bit_depth.load_in_eight_bits(image, data)), size)
+        with ExitStack() as room:
+            return squash(_upright(read()), size)
     except UnidentifiedImageError:
         is_iso = data[4:8] == b"ftyp" and data[8:12] in _BRANDS
         if is_iso or data.startswith(_SIGNATURES + _TIFF_SIGNATURES):
@@ -99,9 +115,18 @@ def _truncated_or_damaged(detail: str) -> Invalid:
 def squash(image: Image.Image, size: int) -> Pixels:
     profile = image.info.get("icc_profile")
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    if not (profile and image.mode == "CMYK"):
+        image = _on_white(image)
+    elif image.mode != "RGB" and not (profile and image.mode == "CMYK"):
         image = image.convert("RGB")
     # Colours are converted after shrinking, when that costs next to nothing.
     return np.asarray(to_srgb(image.resize((size, size), Image.Resampling.BICUBIC), profile))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    """In strips, since the whole at once would take three more copies of it."""
+    flat, rows = Image.new("RGB", image.size), max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height))).convert("RGBA")
+        white = Image.new("RGBA", strip.size, "white")
+        flat.paste(Image.alpha_composite(white, strip).convert("RGB"), (0, top))
+    return flat

@@ -1,27 +1,37 @@
 """Who may ask for what."""
 
+import functools
 import hmac
 import ipaddress
-from typing import Annotated
 from urllib.parse import urlsplit
 
-from fastapi import Depends, Request
+from fastapi import Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 
 from everclass_core.errors import Forbidden, Unauthorized
-from everclass_serving.context import Ctx
-
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+from everclass_core.settings import Settings
 
 
-async def may_classify(request: Request, context: Ctx, bearer: _Bearer) -> None:
-    if not _matches(bearer, context.settings.classify_key):
-        await may_manage(request, context, bearer)
+class _Guard(HTTPBearer):
+    """One dependency that needs no others, since FastAPI solves each anew for every request."""
+
+    def __init__(self, *, classifying: bool) -> None:
+        super().__init__(scheme_name="HTTPBearer", auto_error=False)
+        self._classifying = classifying
+
+    async def __call__(self, request: Request) -> None:
+        settings, bearer = request.app.state.context.settings, await super().__call__(request)
+        if not (self._classifying and _matches(bearer, settings.classify_key)):
+            _require_manager(request, settings, bearer)
 
 
-async def may_manage(request: Request, context: Ctx, bearer: _Bearer) -> None:
-    settings = context.settings
+may_classify, may_manage = _Guard(classifying=True), _Guard(classifying=False)
+
+
+def _require_manager(
+    request: Request, settings: Settings, bearer: HTTPAuthorizationCredentials | None
+) -> None:
     if settings.api_key is None:
         _refuse_other_origins(request)
         if not settings.no_auth:
@@ -59,17 +69,22 @@ def _refuse_other_origins(request: Request) -> None:
 
 def _refuse_other_hosts(request: Request) -> None:
     """By socket, as `bentoml serve` listens everywhere; and by name, against DNS rebinding."""
-    try:
-        name = urlsplit(f"//{request.headers.get('host', 'localhost')}").hostname or ""
-    except ValueError:
-        name = ""
     address, _ = request.scope.get("server") or ("localhost", None)
-    if not (_is_local(name) and _is_local(address)):
+    if not _both_local(request.headers.get("host", "localhost"), address):
         raise Forbidden(
             "no_api_key",
             "Without a key, this service answers only as localhost: set EVERCLASS_API_KEY on it, "
             "or EVERCLASS_NO_AUTH=true.",
         )
+
+
+@functools.lru_cache(maxsize=16)
+def _both_local(host_header: str, address: str) -> bool:
+    try:
+        name = urlsplit(f"//{host_header}").hostname or ""
+    except ValueError:
+        return False
+    return _is_local(name) and _is_local(address)
 
 
 def _is_local(host: str) -> bool:

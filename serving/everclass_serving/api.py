@@ -49,18 +49,14 @@ def create_api() -> FastAPI:
         redoc_url=None,
     )
     # Routes are tried in turn, so those that classify come first.
-    api.include_router(
-        open_inference.router,
-        dependencies=[Depends(access.may_classify)],
-        responses=_errors(InferenceError),
-    )
-    for guard, routers in (
-        (access.may_classify, keyed.CLASSIFYING),
-        (access.may_manage, keyed.MANAGING),
+    for routers, prefix, guard, error in (
+        (keyed.CLASSIFYING, "/v1", access.may_classify, ErrorBody),
+        ([open_inference.router], "", access.may_classify, InferenceError),
+        (keyed.MANAGING, "/v1", access.may_manage, ErrorBody),
     ):
         for router in routers:
             api.include_router(
-                router, prefix="/v1", dependencies=[Depends(guard)], responses=_errors(ErrorBody)
+                router, prefix=prefix, dependencies=[Depends(guard)], responses=_errors(error)
             )
     for middleware in (Admission, ignoring.NamingIgnored, Observed):  # from the inside out
         api.add_middleware(middleware)

@@ -1,21 +1,18 @@
 """Classifying requests, from a bounded queue."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from everclass_core.api import Classification, Guess, Metadata, Prediction
-from everclass_core.blobs import digest_of
 from everclass_core.errors import EverclassError, NotFound, Overloaded, Unavailable
 from everclass_core.head import Floats
-from everclass_core.images import Pixels, decode
 from everclass_core.records import Version
 from everclass_core.runtime import Model
 from everclass_core.settings import Settings
 from everclass_serving.class_metadata import MetadataCopy
+from everclass_serving.inference import InferenceQueue, Scores
 from everclass_serving.metrics.process import note_predictions
 from everclass_serving.observer import Observer, Offer
 from everclass_serving.scheduling import Scheduler
@@ -49,8 +46,8 @@ class Classifier:
         self._settings = settings
         self._switcher = switcher
         self._scheduler = scheduler
-        self._threads = ThreadPoolExecutor(scheduler.threads, thread_name_prefix="classify")
-        self._requests = self._images = 0  # unanswered; only the event loop changes them
+        self._queue = InferenceQueue(scheduler, settings.max_image_pixels)
+        self._requests = 0  # unanswered; only the event loop changes it
 
     def model(self, wanted: str | None = None) -> Model:
         """The one that is served, if that is the `wanted` version or any will do."""
@@ -78,7 +75,9 @@ class Classifier:
         model = self.model(wanted)
         answers: list[Answer] = []
         # A few at a time, so that a request of a thousand images lets others in between.
-        step = max(_MIN_IMAGES_AT_A_TIME, self._scheduler.threads)
+        step = max(
+            _MIN_IMAGES_AT_A_TIME, self._scheduler.threads * self._scheduler.batch_size(model)
+        )
         self._requests += 1
         try:
             for start in range(0, len(images), step):
@@ -92,59 +91,42 @@ class Classifier:
     async def _side_by_side(
         self, model: Model, images: Sequence[NamedImage], top_k: int
     ) -> list[Answer]:
-        loop = asyncio.get_running_loop()
-        self._images += len(images)
-        answers = [
-            loop.run_in_executor(self._threads, self._answer, model, image, top_k)
-            for image in images
-        ]
-        try:
-            return [await answer for answer in answers]  # in order, so the first bad image is named
-        finally:
-            self._images -= len(images)
-            for answer in answers:
-                if not answer.cancel() and not answer.cancelled():
-                    answer.exception()  # or asyncio would log it as overlooked
-
-    def _answer(self, model: Model, image: NamedImage, top_k: int) -> Answer:
-        pixels = self._decode(image, model.version)
-        embedding = self._scheduler.embed(model, pixels, self._images)
-        scores = model.head.probabilities(embedding)[0], model.head.familiarity(embedding)[0]
+        results = [self._queue.put(model, data) for _, data in images]
         metadata = self._metadata.by_class
-        return Answer(_prediction(image, *scores, model.version, top_k, metadata), embedding[0])
-
-    def _decode(self, image: NamedImage, version: Version) -> Pixels:
-        name, data = image
+        answers = []
         try:
-            return decode(data, version.preprocessing.size, self._settings.max_image_pixels)
-        except EverclassError as error:
-            raise type(error)(error.code, f"{name}: {error.message}.") from error
+            for (name, _), result in zip(images, results, strict=True):
+                scores = await result  # in order, so the first bad image is named
+                if isinstance(scores, EverclassError):
+                    raise type(scores)(scores.code, f"{name}: {scores.message}.")
+                if isinstance(scores, Exception):
+                    raise scores
+                prediction = _prediction(name, scores, model.version, top_k, metadata)
+                answers.append(Answer(prediction, scores.embedding))
+        finally:
+            for result in results:
+                result.cancel()
+        return answers
 
 
 def _prediction(
-    image: NamedImage,
-    probabilities: Floats,
-    familiarity: float,
-    version: Version,
-    top_k: int,
-    metadata: Mapping[int, Metadata],
+    name: str, scores: Scores, version: Version, top_k: int, metadata: Mapping[int, Metadata]
 ) -> Prediction:
+    rows = np.argsort(-scores.probabilities)[:top_k]
     top = [
-        Guess(
-            class_id=version.classes[row].id,
-            label=version.classes[row].label,
-            confidence=float(probabilities[row]),
-        )
-        for row in np.argsort(-probabilities)[:top_k]
+        Guess(class_id=version.classes[row].id, label=version.classes[row].label, confidence=share)
+        for row, share in zip(rows.tolist(), scores.probabilities[rows].tolist(), strict=True)
     ]
-    unknown = bool(familiarity < version.calibration.unknown_below)
+    best, unknown = top[0], bool(scores.familiarity < version.calibration.unknown_below)
     return Prediction(
-        **dict(top[0]),
-        name=image[0],
-        id=digest_of(image[1]),
+        class_id=best.class_id,
+        label=best.label,
+        confidence=best.confidence,
+        name=name,
+        id=scores.digest,
         top=top,
         unknown=unknown,
-        familiarity=float(familiarity),
-        accepted=not unknown and top[0].confidence >= version.calibration.accept_from,
-        metadata=metadata.get(top[0].class_id, {}),
+        familiarity=float(scores.familiarity),
+        accepted=not unknown and best.confidence >= version.calibration.accept_from,
+        metadata=metadata.get(best.class_id, {}),
     )

@@ -1,5 +1,6 @@
 """The BentoML service."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -55,6 +56,9 @@ class Everclass:
         if parent := os.environ.get(PARENT_PID_VARIABLE):
             when_orphaned(int(parent), lambda: os.kill(os.getpid(), signal.SIGKILL))
         configure_logs(settings)
+        # A full collection would otherwise walk every module, and stop all requests meanwhile.
+        gc.collect()
+        gc.freeze()
         api.state.context = self._context = Context(settings)
         self._context.start()
 

@@ -7,6 +7,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, PngImagePlugin
 
+from everclass_core import images
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.images import FORMATS, decode
 from everclass_core.settings import Settings
@@ -84,6 +85,19 @@ def test_a_hundred_megapixel_photo_is_within_the_default_limit():
 
 def test_transparency_lies_on_white():
     assert (decode(encode(Image.new("RGBA", (4, 4), (0, 0, 0, 0))), 4) == 255).all()
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "RGB", "L"])
+def test_laying_it_on_white_in_strips_changes_no_pixel(monkeypatch, mode):
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 700)
+    pixels = np.random.default_rng(0).integers(0, 4, (45, 70, 4), dtype=np.uint8) * 85
+    image = Image.fromarray(pixels).convert(mode)
+    keyed = {"transparency": image.getpixel((0, 0))} if mode in ("RGB", "L") else {}
+    data = encode(image, **keyed)
+    whole = Image.open(io.BytesIO(data)).convert("RGBA")
+    assert whole.getextrema()[3][0] == 0
+    on_white = Image.alpha_composite(Image.new("RGBA", whole.size, "white"), whole).convert("RGB")
+    np.testing.assert_array_equal(decode(data, 32), on_white.resize((32, 32)))
 
 
 def test_sixteen_bits_keep_their_brightness():

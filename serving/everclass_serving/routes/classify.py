@@ -7,7 +7,7 @@ from everclass_core.api import Classification
 from everclass_core.errors import Invalid, TooLarge
 from everclass_serving.admission import read_body
 from everclass_serving.classifier import MAX_IMAGES, NamedImage
-from everclass_serving.context import Context, Ctx
+from everclass_serving.context import Context
 from everclass_serving.ignoring import note_ignored
 from everclass_serving.routes.common import file_body
 from everclass_serving.uploads import json_images
@@ -20,10 +20,9 @@ router = APIRouter(tags=["classify"])
 
 
 @router.post("/classify", openapi_extra=_BODY)
-async def classify(
-    request: Request, context: Ctx, top_k: Annotated[int, Query(ge=1)] = 5
-) -> Classification:
+async def classify(request: Request, top_k: Annotated[int, Query(ge=1)] = 5) -> Classification:
     """Classify the body, a form's `files` or base64 `images` in JSON, in the order sent."""
+    context: Context = request.app.state.context  # not `Ctx`: each dependency costs time
     images, fields = await read_images(request, context)
     if "top_k" in fields:  # where BentoML's client puts it
         top_k = _positive(fields["top_k"])
