@@ -16,6 +16,7 @@ disable_telemetry()
 for name in [name for name in os.environ if name.startswith(("EVERCLASS_", "AWS_"))]:
     del os.environ[name]  # a developer's own instance must stay out of reach
 os.environ["EVERCLASS_DEVICE"] = "cpu"
+os.environ["EVERCLASS_SERVICE_PROCESSES"] = "1"  # on a machine of any size
 
 
 @pytest.fixture(scope="session")

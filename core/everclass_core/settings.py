@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from everclass_core.errors import Invalid
+from everclass_core.service_size import processes_needed
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -49,7 +50,7 @@ class Settings(BaseSettings):
     classify_key: SecretStr | None = None
     no_auth: bool = False
     shutdown_seconds: PositiveInt = 5
-    service_processes: PositiveInt = 1
+    service_processes: NonNegativeInt = Field(default=0, validate_default=True)
     max_waiting_requests: PositiveInt = 128
     max_upload_bytes: PositiveInt = 20 * GIB
     max_unpacked_bytes: PositiveInt = 40 * GIB
@@ -85,6 +86,12 @@ class Settings(BaseSettings):
         if self.keep_bytes is not None:
             return self.keep_bytes
         return math.inf if "keep_versions" in self.model_fields_set else GIB / 2
+
+    @field_validator("service_processes")
+    @classmethod
+    def _to_fit_the_machine(cls, processes: int, info: ValidationInfo) -> int:
+        """`cores` is for each process, so whoever sets it has counted on the number of them."""
+        return processes or (1 if info.data.get("cores") else processes_needed())
 
     @field_validator("classify_key")
     @classmethod

@@ -29,6 +29,7 @@ from everclass_serving.routes import (
     keyed,
     open_inference,
 )
+from everclass_serving.siblings import InStep
 
 _EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -58,7 +59,7 @@ def create_api() -> FastAPI:
             api.include_router(
                 router, prefix=prefix, dependencies=[Depends(guard)], responses=_errors(error)
             )
-    for middleware in (Admission, ignoring.NamingIgnored, Observed):  # from the inside out
+    for middleware in (InStep, Admission, ignoring.NamingIgnored, Observed):  # from the inside out
         api.add_middleware(middleware)
     api.include_router(health.router)
     api.include_router(open_inference.probes, responses=_errors(InferenceError))

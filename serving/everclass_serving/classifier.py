@@ -8,6 +8,7 @@ import numpy as np
 from everclass_core.api import Classification, Guess, Metadata, Prediction
 from everclass_core.errors import EverclassError, NotFound, Overloaded, Unavailable
 from everclass_core.head import Floats
+from everclass_core.machine import usable_cores
 from everclass_core.records import Version
 from everclass_core.runtime import Model
 from everclass_core.settings import Settings
@@ -46,7 +47,10 @@ class Classifier:
         self._settings = settings
         self._switcher = switcher
         self._scheduler = scheduler
-        self._queue = InferenceQueue(scheduler, settings.max_image_pixels)
+        # Connections are not spread evenly, so a process may use cores that others leave idle.
+        borrowing = 0 if settings.cores else min(usable_cores(), 4 * scheduler.threads)
+        threads = max(scheduler.threads, borrowing)
+        self._queue = InferenceQueue(scheduler, threads, settings.max_image_pixels)
         self._requests = 0  # unanswered; only the event loop changes it
 
     def model(self, wanted: str | None = None) -> Model:
@@ -75,9 +79,7 @@ class Classifier:
         model = self.model(wanted)
         answers: list[Answer] = []
         # A few at a time, so that a request of a thousand images lets others in between.
-        step = max(
-            _MIN_IMAGES_AT_A_TIME, self._scheduler.threads * self._scheduler.batch_size(model)
-        )
+        step = max(_MIN_IMAGES_AT_A_TIME, self._queue.threads * self._scheduler.batch_size(model))
         self._requests += 1
         try:
             for start in range(0, len(images), step):

@@ -39,10 +39,11 @@ class _Waiting(NamedTuple):
 class InferenceQueue:
     """A free thread takes its share of what waits, so no image ever waits for company."""
 
-    def __init__(self, scheduler: Scheduler, max_pixels: int) -> None:
+    def __init__(self, scheduler: Scheduler, threads: int, max_pixels: int) -> None:
         self._scheduler = scheduler
         self._max_pixels = max_pixels
-        self._threads = ThreadPoolExecutor(scheduler.threads, thread_name_prefix="classify")
+        self.threads = threads
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="classify")
         self._lock = threading.Lock()
         self._waiting: deque[_Waiting] = deque()
         self._unanswered = self._working = 0  # images, and threads
@@ -53,10 +54,10 @@ class InferenceQueue:
         with self._lock:
             self._waiting.append(_Waiting(model, data, result))
             self._unanswered += 1
-            if self._working < self._scheduler.threads:
+            if self._working < self.threads:
                 self._working += 1
                 # Once the caller has put all of its images, or the first would seem to be alone.
-                result.get_loop().call_soon(self._threads.submit, self._work)
+                result.get_loop().call_soon(self._pool.submit, self._work)
         return result
 
     def _work(self) -> None:
@@ -72,7 +73,7 @@ class InferenceQueue:
         batch: list[_Waiting] = []
         room = _MAX_BATCH_BYTES
         with self._lock:
-            share = math.ceil(self._unanswered / self._scheduler.threads)
+            share = math.ceil(self._unanswered / self.threads)
             while self._waiting:
                 model, data, result = self._waiting[0]
                 if batch and (

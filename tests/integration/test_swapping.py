@@ -40,6 +40,22 @@ def test_every_process_swaps_back_and_forth_under_load(settings, index, blobs):
     }
 
 
+def test_once_a_swap_is_reported_every_process_has_made_it(lanes, settings):
+    lanes.learn(blue=10)
+    with serving(settings, service_processes=2) as url, Client(url) as client:
+
+        def versions():
+            """Each on a connection of its own."""
+            with httpx.Client(headers={"Connection": "close"}) as http:
+                replies = [http.post(f"{url}/v1/classify", content=swatch("red")) for _ in range(8)]
+            return {each.json()["model_version"] for each in replies}
+
+        eventually(lambda: httpx.get(f"{url}/metrics").text.count("serving_version{") == 2)
+        for version in (2, 4) * 4:
+            client.promote(version)
+            assert versions() == {version}
+
+
 def test_a_version_that_does_not_load_leaves_the_old_one_serving(settings, index, blobs):
     with serving(settings) as url, Client(url) as client:
         response = httpx.post(f"{url}/v1/classify", content=swatch("red"))

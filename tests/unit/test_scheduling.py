@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from everclass_core import service_size
 from everclass_core.errors import Invalid
 from everclass_core.machine import usable_cores
 from everclass_core.runtime import CUDA_BATCH_SIZES
+from everclass_core.settings import Settings
 from everclass_serving.inference import InferenceQueue
 from everclass_serving.scheduling import Batching, CoreSharing, Pace
 from tests.support.pictures import encode
@@ -111,7 +113,7 @@ def queued(monkeypatch):
     monkeypatch.setattr(Pace, "batch_size", 4)
 
     async def answer(pairs, cancelled):
-        queue = InferenceQueue(CoreSharing(1), max_pixels=100)
+        queue = InferenceQueue(CoreSharing(1), threads=1, max_pixels=100)
         results = [queue.put(*pair) for pair in pairs]
         for model, _ in pairs:
             model.go.set()
@@ -151,3 +153,26 @@ def test_a_containers_limit_bounds_the_cores(tmp_path, monkeypatch, limit, cores
     if limit:
         (tmp_path / "cpu.max").write_text(limit)
     assert usable_cores(tmp_path / "cpu.max") == cores
+
+
+@pytest.mark.parametrize(
+    ("cores", "gib", "given", "processes"),
+    [
+        (8, None, {}, 1),
+        (16, None, {}, 2),
+        (64, None, {}, 4),
+        (64, 4, {}, 2),
+        (64, 1, {}, 1),
+        (64, None, {"cores": 4}, 1),
+        (2, 1, {"service_processes": 3}, 3),
+    ],
+)
+def test_a_service_has_the_processes_that_its_cores_need_and_its_memory_allows(
+    tmp_path, monkeypatch, cores, gib, given, processes
+):
+    (tmp_path / "memory.max").write_text(str(gib * 2**30) if gib else "max")
+    monkeypatch.setattr(service_size, "_MEMORY_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(service_size, "usable_cores", lambda: cores)
+    monkeypatch.setattr("os.sysconf", lambda name: 2**20)
+    monkeypatch.delenv("EVERCLASS_SERVICE_PROCESSES")
+    assert Settings(**given).service_processes == processes

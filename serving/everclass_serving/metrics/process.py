@@ -67,6 +67,13 @@ def _move(gauge: Gauge, label: str, value: float, left_behind: float) -> None:
     _last_label[gauge] = label
 
 
+def processes_serving(version: int) -> int:
+    """How many of this replica's do."""
+    samples = (each for family in process_registry().collect() for each in family.samples)
+    gauges = (each for each in samples if each.name == "everclass_serving_version")
+    return len({each.labels.get("pid") for each in gauges if each.value == version})
+
+
 def process_registry() -> CollectorRegistry:
     if (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")) is None:
         return _OWN
