@@ -160,6 +160,12 @@ def test_with_too_few_images_int8_waits_for_more(settings):
     assert lanes.variant().servable
 
 
+def test_a_backbone_without_linear_layers_says_why_it_has_none(lanes, settings, client):
+    VariantKeeper(settings, lanes.index, threading.Event()).update()
+    eventually(lambda: "no linear layers" in client.status().precision_reason)
+    assert serves(client) == (2, "float32")
+
+
 def test_the_sample_is_bounded_and_has_the_newest_classes(settings):
     lanes = Lanes(settings)
     lanes.learn(**{f"red-{n}": ("red", 2) for n in range(70)})

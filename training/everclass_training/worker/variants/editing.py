@@ -79,6 +79,8 @@ class EditableGraph:
 
     def drop_unused(self) -> None:
         self.nodes = _needed_for(self.nodes, self._output.name)
+        used = {name for node in self.nodes for name in node.inputs}
+        self.constants = {name: each for name, each in self.constants.items() if name in used}
 
     def to_bytes(self, nodes: Sequence[Node], output: str | None = None) -> bytes:
         """With `nodes` in place of its own and, if one is named, another output."""

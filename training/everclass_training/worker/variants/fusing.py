@@ -13,8 +13,6 @@ LINEAR = "Linear"
 
 ATTENTION = "MultiHeadAttention"
 
-_SOFTMAX_ON_KEYS = {"axis": -1}
-
 
 def fuse_linear_layers(graph: EditableGraph) -> None:
     """A product with a weight, with any bias and layer scale that follow it."""
@@ -96,7 +94,7 @@ def _attention_ending_in(graph: EditableGraph, end: Node) -> tuple[Node, int, fl
     if (
         joint
         and softmax
-        and softmax.attributes == _SOFTMAX_ON_KEYS
+        and softmax.attributes == {"axis": -1}
         and all(back(each, "Transpose") is split for each in thirds)
         and [constant(each) for each in thirds] == [[0], [1], [2]]
         and permutes(split, 2, 0, 3, 1, 4)

@@ -25,7 +25,7 @@ from everclass_core.work_files import cache_root, forget_images
 from everclass_training.learning.recipes import builtin_names
 from everclass_training.worker.heartbeat import Stopping
 from everclass_training.worker.variants import gate
-from everclass_training.worker.variants.making import Load, make_graphs
+from everclass_training.worker.variants.making import Load, NoVariant, make_graphs
 from everclass_training.worker.variants.sample import sample
 from everclass_training.worker.workspace import pixel_reader
 
@@ -59,7 +59,7 @@ class VariantKeeper:
             try:
                 graphs, verdict = self._judge(live, base, known, hold)
                 variant = Variant(graphs=graphs, verdict=verdict, revision=revision)
-            except _NoVariant as why:
+            except NoVariant as why:
                 verdict = VariantVerdict(passed=False, message=str(why), version=live.id)
                 variant = Variant(graphs=None, verdict=verdict, revision=revision, final=True)
             except DamagedBlob as error:
@@ -79,7 +79,7 @@ class VariantKeeper:
         self, version: Version, base: Base, graphs: VariantGraphs | None, hold: Hold
     ) -> tuple[VariantGraphs | None, VariantVerdict]:
         if not _allows_variants(base):
-            raise _NoVariant(f"The recipe asks for {base.precision}.")
+            raise NoVariant(f"The recipe asks for {base.precision}.")
         images = sample(self._index, version)
         if len(images) < gate.MIN_IMAGES:
             return graphs, gate.too_few_images(version, len(images))
@@ -91,15 +91,13 @@ class VariantKeeper:
 
         try:
             graphs = graphs or make_graphs(self._blobs, load, base, self._int8_trunk(base))
-        except (EverclassError, OSError, MemoryError, RedisError):
+        except (NoVariant, EverclassError, OSError, MemoryError, RedisError):
             raise
         except Exception as error:  # those of ONNX and ONNX Runtime share no base class
             log.exception("Cannot make int8 graphs")
-            raise _NoVariant(
+            raise NoVariant(
                 f"No int8 graphs could be made ({type(error).__name__}): see a worker's log."
             ) from error
-        if graphs is None:
-            raise _NoVariant("The backbone has no linear layers, which are what int8 speeds up.")
         pairs = (base.trunk_onnx, base.top_onnx), (graphs.trunk_onnx, graphs.top_onnx)
         readable = self._embed(pairs, images, base.image_size, load, hold)
         exact, cheap = (np.array([self._embeddings[*p, key] for key in readable]) for p in pairs)
@@ -144,10 +142,6 @@ class VariantKeeper:
         finally:  # it may have cached what an erasure had just removed
             forget_images(self._settings, erasures.images(after=seen))
         return [image for image in images if all((*pair, image) in known for pair in pairs)]
-
-
-class _NoVariant(Exception):
-    """Why these graphs can have none."""
 
 
 def _is_current(variant: Variant, live: Version, revision: int) -> bool:

@@ -10,28 +10,36 @@ from everclass_core.head import unit
 from everclass_core.patterns import pattern
 from everclass_core.records import Base
 from everclass_core.variant_records import VariantGraphs
-from everclass_training.worker.variants.quantizing import in_int8
 
 _PATTERNS = 8
+_MAX_GRAPH_MIB = 512  # rewriting holds several copies, in the worker's own process
+_NOTHING_TO_GAIN = "The backbone has no linear layers that int8 would speed up."
 
 Load = Callable[[str], Graph]
 
 
-def make_graphs(
-    blobs: Blobs, load: Load, base: Base, int8_trunk: str | None
-) -> VariantGraphs | None:
-    """None if neither graph has a layer that gains. `int8_trunk` was made for an earlier top."""
-    if not any(b"MatMul" in blobs.get(each) for each in (base.top_onnx, base.trunk_onnx)):
-        return None  # known without parsing or running anything
+class NoVariant(Exception):
+    """Why these graphs can have none."""
+
+
+def make_graphs(blobs: Blobs, load: Load, base: Base, int8_trunk: str | None) -> VariantGraphs:
+    """`int8_trunk` was made for an earlier top. A graph with no layer that gains stays as it is."""
+    trunk, top = blobs.get(base.trunk_onnx), blobs.get(base.top_onnx)
+    if max(len(trunk), len(top)) > _MAX_GRAPH_MIB * 2**20:
+        raise NoVariant(f"No variant is made of a graph of over {_MAX_GRAPH_MIB} MiB.")
+    if b"MatMul" not in trunk and b"MatMul" not in top:  # known without parsing or running them
+        raise NoVariant(_NOTHING_TO_GAIN)
+    from everclass_training.worker.variants.quantizing import in_int8  # `onnx` is slow to import
+
     pixels = np.stack([pattern(number, base.image_size) for number in range(_PATTERNS)])
     if int8_trunk is None:
-        made = in_int8(blobs.get(base.trunk_onnx), pixels)
+        made = in_int8(trunk, pixels)
         int8_trunk = blobs.put(made) if made else base.trunk_onnx
     activations = load(int8_trunk)(pixels)
-    made = in_int8(blobs.get(base.top_onnx), activations)
+    made = in_int8(top, activations)
     int8_top = blobs.put(made) if made else base.top_onnx
     if (int8_trunk, int8_top) == (base.trunk_onnx, base.top_onnx):
-        return None
+        raise NoVariant(_NOTHING_TO_GAIN)
     probe = np.nan_to_num(unit(load(int8_top)(activations[:1]))[0])
     return VariantGraphs(
         trunk_onnx=int8_trunk, top_onnx=int8_top, origin=base.origin, probe=probe.tolist()
