@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,12 @@ def test_each_kind_of_harm_fails_the_gate(cheap, fault):
     verdict = judge(VERSION, HEAD, IMAGES, EXACT, cheap)
     assert fault in verdict.message
     assert verdict.passed == (fault == "passed")
+
+
+def test_a_variant_that_makes_known_images_unknown_fails():
+    strict = replace(HEAD, unknown_below=0.0099)
+    verdict = judge(VERSION, strict, IMAGES, EXACT, EXACT + np.float32([0.02, 0, 0]))
+    assert "calls 64 unknown" in verdict.message
 
 
 def test_the_expected_loss_is_what_noise_costs_a_calibrated_model():

@@ -43,11 +43,15 @@ def judge(
     class_ids, labels = np.array([c.id for c in version.classes]), [i.class_id for i in images]
     right, still_right = (class_ids[each.argmax(axis=1)] == labels for each in (before, after))
     lost, gained = int((right & ~still_right).sum()), int((~right & still_right).sum())
+    known, still_known = (head.familiarity(each) >= head.unknown_below for each in (exact, cheap))
+    flagged, cleared = int((known & ~still_known).sum()), int((~known & still_known).sum())
     losses = expected_losses(before, after)
     noise = STANDARD_ERRORS * losses.std() / math.sqrt(len(losses))
 
     if falls_beyond(MAX_LOSS, lost, gained, len(images)):
         fault = f"it gets {lost} wrong that float32 gets right, and {gained} the other way round"
+    elif falls_beyond(MAX_LOSS, flagged, cleared, len(images)):
+        fault = f"it calls {flagged} unknown that float32 knows"
     elif cosines.mean() < _MIN_MEAN_COSINE or cosines.min() < _MIN_COSINE:
         fault = (
             f"its embeddings have a cosine of {cosines.mean():.3f} to float32's, and one has "
