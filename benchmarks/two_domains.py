@@ -1,8 +1,8 @@
 """Lays out a data set whose later classes come from another domain.
 
-Usage: python benchmarks/two_domains.py GROCERY OTHER OUT [--images N]
+Usage: python benchmarks/two_domains.py GROCERY OTHER OUT [--images N] [--scored N]
 OUT gets the protocol's first 20 groceries, the other classes, and order.txt. OTHER holds either
-Fashion-MNIST's files, or CIFAR-100 as train/ and test/ of class folders.
+Fashion-MNIST's files, or train/ and test/ of class folders, such as CIFAR-100's.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from everclass_training.benchmark.standard_files import Labelled, read_standard
 
 GROCERIES = 20
 FASHION_SCORED_IMAGES = 100
-CIFAR_CLASSES, CIFAR_SCORED_IMAGES = 30, 20
+MAX_CLASSES = 30
 
 
 def add_fashion(train: Labelled, test: Labelled, images: int, out: Path) -> list[str]:
@@ -39,16 +39,16 @@ def add_fashion(train: Labelled, test: Labelled, images: int, out: Path) -> list
     return [f"fashion-{label}" for label in range(10)]
 
 
-def add_cifar(cifar: Path, images: int, out: Path) -> list[str]:
-    counts = {"train": images, "test": CIFAR_SCORED_IMAGES}
-    splits = {split: class_folders(cifar / split) for split in counts}
-    names = class_order(splits["train"], None, CIFAR_CLASSES)
+def add_folders(other: Path, counts: dict[str, int], out: Path) -> list[str]:
+    """`counts` are the images of a class for train/ and for test/."""
+    splits = {split: class_folders(other / split) for split in counts}
+    names = class_order(splits["train"], None, None)[:MAX_CLASSES]
     for split, count in counts.items():
         for name in names:
-            (folder := out / split / f"cifar-{name}").mkdir()
+            (folder := out / split / f"other-{name}").mkdir()
             for file in splits[split][name][:count]:
                 shutil.copy(file, folder)
-    return [f"cifar-{name}" for name in names]
+    return [f"other-{name}" for name in names]
 
 
 def main() -> None:
@@ -56,6 +56,7 @@ def main() -> None:
     for name in ("grocery", "other", "out"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--images", type=int, default=100, help="to train on, for each later class")
+    parser.add_argument("--scored", type=int, default=20, help="test images for each class folder")
     arguments = parser.parse_args()
     out, images = arguments.out, arguments.images
     groceries = (arguments.grocery / "class-order.txt").read_text().splitlines()[:GROCERIES]
@@ -64,9 +65,10 @@ def main() -> None:
         for name in groceries:
             if (photos := arguments.grocery / split / name).exists():
                 (out / split / name).symlink_to(photos.resolve())
+    counts = {"train": images, "test": arguments.scored}
     fashion = read_standard(arguments.other)
     others = (
-        add_fashion(*fashion, images, out) if fashion else add_cifar(arguments.other, images, out)
+        add_fashion(*fashion, images, out) if fashion else add_folders(arguments.other, counts, out)
     )
     (out / "order.txt").write_text("\n".join([*groceries, *others]))
 
