@@ -23,6 +23,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant gets")
     parser.add_argument("--seconds", type=float, default=2, help="the least that a turn lasts")
     parser.add_argument("--recipe", action="append", help="in place of the part's own; repeatable")
+    parser.add_argument("--models", type=Path, help="keeps what is learned here, for later runs")
+    parser.add_argument("--bentoml", action="store_true", help="plain BentoML is a peer too")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}: choose from {', '.join(PARTS)}")
@@ -35,7 +37,13 @@ def main() -> None:
     for part in arguments.parts or PARTS:
         with tempfile.TemporaryDirectory(prefix=f"everclass-{part}-") as folder:
             plan = Plan(
-                arguments.data, Path(folder), arguments.rounds, arguments.seconds, arguments.recipe
+                arguments.data,
+                Path(folder),
+                arguments.rounds,
+                arguments.seconds,
+                arguments.recipe,
+                arguments.models,
+                arguments.bentoml,
             )
             importlib.import_module(f"benchmarks.performance.{part}").run(plan)
 

@@ -15,7 +15,7 @@ from everclass_core.index.storage.index import Index
 from everclass_core.settings import Settings
 
 
-def save_live_model(settings: Settings, folder: Path) -> Path:
+def save_live_model(settings: Settings, folder: Path, *, int8: bool = False) -> Path:
     index, blobs = Index(settings), Blobs.of(settings)
     live = index.live_version()
     assert live is not None
@@ -24,6 +24,11 @@ def save_live_model(settings: Settings, folder: Path) -> Path:
     folder.mkdir()
     for name in ("trunk_onnx", "top_onnx", "trunk_weights", "learner_weights"):
         (folder / name).write_bytes(blobs.get(getattr(base, name)))
+    if int8:
+        variant = index.variants.of(live)
+        assert variant is not None
+        for name in ("trunk_onnx", "top_onnx"):
+            (folder / name).write_bytes(blobs.get(getattr(variant.servable, name)))
     (folder / "head").write_bytes(head.layer.to_bytes())
     labels = [live.classes[column].label for column in head.columns]
     (folder / "about").write_text(json.dumps({"recipe": base.recipe, "labels": labels}))

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.performance.instance import Instance, peak_mb, resident_mb
+from benchmarks.performance.learned import full_versions, learned
 from benchmarks.performance.load import Timings, load, load_until
 from benchmarks.performance.plan import Plan, print_table
 
@@ -15,11 +16,9 @@ _CALM_SECONDS = 1.0
 
 
 def run(plan: Plan) -> None:
-    for number, recipe in enumerate(plan.recipes or ("default",)):
-        with Instance(plan.scratch / str(number), recipe) as ours:
-            groups = (plan.order[:4], plan.order[4:6])
-            jobs = [ours.learn(plan.training_photos(labels)) for labels in groups]
-            _swaps(plan, recipe, ours, [job.full.version for job in jobs])
+    for recipe in plan.recipes or ("default",):
+        with learned(plan, recipe) as ours:
+            _swaps(plan, recipe, ours, [each.version for each in full_versions(ours)])
             _phase(plan, recipe, ours)
 
 
@@ -47,9 +46,12 @@ def _swaps(plan: Plan, recipe: str, ours: Instance, versions: list[int]) -> None
             for start, end in timings.spans:
                 hit = any(start < last and end > first for first, last in swapping.result())
                 (across if hit else steady).spans.append((start, end))
-            cells = [f"{each.ms(99):.0f} ms of {len(each.spans)}" for each in (steady, across)]
+            cells = [
+                f"{each.ms(50):.0f} / {each.ms(99):.0f} ms of {len(each.spans)}"
+                for each in (steady, across)
+            ]
             rows.append([clients, *cells, f"{across.ms(99) / steady.ms(99):.2f}", timings.failed])
-    header = ["clients", "p99 between swaps", "p99 across swaps", "ratio", "failed"]
+    header = ["clients", "p50 / p99 between swaps", "across swaps", "ratio of p99", "failed"]
     print_table(f"`{recipe}`: {_SWAPS} swaps for each row", header, rows)
     shown = sorted({1, 10, _SWAPS, _SWAPS + 1, _SWAPS + 10, len(memory)})
     print_table(
@@ -63,9 +65,9 @@ def _swaps(plan: Plan, recipe: str, ours: Instance, versions: list[int]) -> None
 def _phase(plan: Plan, recipe: str, ours: Instance) -> None:
     """The phase is stopped and continued in turn, so that both figures share the same minutes."""
     photos, client = plan.photos(), ours.client
-    job = client.upload(plan.training_photos(plan.order[6:46])).job
+    job = client.rebuild().id
     while client.job(job).stage != "training":
-        time.sleep(0.5)
+        time.sleep(0.1)
     (phase,) = ours.worker().children()
     rows = []
     for clients in CLIENTS:

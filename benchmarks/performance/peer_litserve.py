@@ -1,4 +1,4 @@
-"""LitServe on the same ONNX graphs."""
+"""LitServe on ONNX graphs from Everclass."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ class Peer(litserve.LitAPI):
         folder = Path(os.environ["PEER_MODEL"])
         self._ends = Ends(folder)
         self._graphs = BareGraphs(folder, int(os.environ["PEER_THREADS"]))
-        self._reduced = os.environ["PEER_REDUCED"] == "True"
+        self._reduced = os.environ["PEER_SAME"] == "True"
 
     def decode_request(self, request: Annotated[bytes, Body()]) -> Array:
         return self._ends.pixels(self._ends.open(request, reduced=self._reduced))

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -24,12 +24,12 @@ class Setup:
     processes: int
     threads: int
     fast_queue: bool = False  # LitServe's ZeroMQ transport
-    reduced: bool = False  # decoding JPEGs at reduced scale, as Everclass does
+    same: bool = False  # the graphs that Everclass serves, and its decoding at reduced scale
     batch: int = 1  # LitServe's; BentoML's adapts
 
     @property
     def name(self) -> str:
-        return f"{self.server}, reduced decoding" if self.reduced else self.server
+        return f"{self.server}, same graphs" if self.same else f"{self.server}, float32"
 
     def __str__(self) -> str:
         extras = [", ZeroMQ"] * self.fast_queue + [f", batches of {self.batch}"] * (self.batch > 1)
@@ -39,25 +39,26 @@ class Setup:
         """Turns that a sibling is sure to win are left out, since a run is long enough."""
         if self.server == "BentoML":
             return True
-        if (
-            self.processes == 1 and self.threads > 1
-        ):  # its one process cannot decode while it runs the model
+        if large_photos and (self.batch > 1 or not self.fast_queue):  # the time goes to decoding
+            return False
+        if self.threads > 1:  # its one process cannot decode while it runs the model
             return clients == 1
-        if large_photos:  # the time goes to decoding, whatever the queue and the batch
-            return self.fast_queue and self.batch == 1
-        return not self.reduced and (clients > 1 or self.processes == 1)
+        return self.batch <= clients and (clients > 1 or self.processes == 1)
 
 
-def setups(cores: int) -> list[Setup]:
-    return [
-        Setup("BentoML", 1, cores),
-        Setup("BentoML", cores, 1),
+def setups(cores: int, bentoml: bool) -> list[Setup]:
+    usual = [
         Setup("LitServe", 1, cores, fast_queue=True),
-        Setup("LitServe", cores, 1),
         Setup("LitServe", cores, 1, fast_queue=True),
         Setup("LitServe", cores, 1, fast_queue=True, batch=8),
-        Setup("LitServe", cores, 1, fast_queue=True, reduced=True),
     ]
+    more = [
+        Setup("LitServe", 1, cores),
+        Setup("LitServe", cores, 1),
+        Setup("LitServe", cores, 1, fast_queue=True, batch=16),
+    ]
+    plain = [Setup("BentoML", 1, cores), Setup("BentoML", cores, 1)] if bentoml else []
+    return [*(replace(each, same=True) for each in usual + more), *usual, *plain]
 
 
 class Peer:
@@ -96,7 +97,7 @@ class Peer:
             with suppress(ConnectionError):
                 # Long enough for BentoML's batcher to finish learning the model's timing.
                 if not load(self.target, [photo], 1, 0).failed:
-                    load(self.target, [photo], 8, 5)
+                    load(self.target, [photo], 8, 5 if self.setup.server == "BentoML" else 0.5)
                     return
             time.sleep(0.5)
         raise SystemExit(f"{self.setup.name} did not start:\n{self._log.read_text()[-2000:]}")

@@ -20,6 +20,8 @@ class Plan:
     rounds: int
     seconds: float
     recipes: list[str] | None
+    models: Path | None = None  # where learned models are kept from run to run
+    bentoml: bool = False
 
     @property
     def order(self) -> list[str]:

@@ -1,17 +1,17 @@
 """Everclass beside its peers and the ceiling: the same weights, cores and JPEGs."""
 
-import itertools
 import json
 import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.performance.bare import BareGraphs, Ends, save_live_model
 from benchmarks.performance.instance import Instance
+from benchmarks.performance.learned import has_variant, learned
 from benchmarks.performance.load import Timings, load, timed
 from benchmarks.performance.peers import Peer, setups
 from benchmarks.performance.plan import Plan, print_table
@@ -20,7 +20,8 @@ from everclass_core.machine import usable_cores
 
 CLIENTS = (1, 8, 64)
 _LARGE_BYTES = 500_000
-_CLASSES = 8  # the head's size is the scale part's subject
+_FINALISTS = 2  # of a peer's settings, those that go on after the first round
+_OURS = "Everclass"
 
 Results = dict[tuple[str, str, int], Timings]
 """By contestant, its settings and the number of clients."""
@@ -37,45 +38,46 @@ class Ceiling:
         pixels = np.stack([decode(photo, self._size) for photo in photos[:8]])
 
         def rate(graphs: BareGraphs, images: int) -> float:
+            graphs(pixels[:images])  # the first run of a size is slower
             return images * timed(lambda: graphs(pixels[:images]), seconds).rate
 
-        with ThreadPoolExecutor(self._cores) as threads:
-            side_by_side = sum(threads.map(lambda _: rate(self._narrow, 1), range(self._cores)))
-        return {
-            "an image on each core": side_by_side,
-            "one image on all cores": rate(self._wide, 1),
-            "batches of 8": rate(self._wide, 8),
-        }
+        def side_by_side(images: int) -> float:
+            with ThreadPoolExecutor(self._cores) as threads:
+                return sum(threads.map(lambda _: rate(self._narrow, images), range(self._cores)))
 
-    def floor(self, photos: list[bytes], seconds: float) -> Timings:
-        """Decoding plus inference, one photo at a time."""
-        each = itertools.cycle(photos)
-        return timed(lambda: self._wide(decode(next(each), self._size)[None]), seconds)
+        return {
+            "an image on each core": side_by_side(1),
+            "a batch of 8 on each core": side_by_side(8),
+            "a batch of 8 on all cores": rate(self._wide, 8),
+        }
 
 
 def run(plan: Plan) -> None:
     photo_sets = {"grocery photos": plan.photos(), "12-megapixel photos": plan.large_photos()}
+    first = plan.photos()[0]
     for number, recipe in enumerate(plan.recipes or ("default", "small")):
-        with Instance(plan.scratch / str(number), recipe) as ours, ExitStack() as running:
-            ours.learn(plan.training_photos(plan.order[:_CLASSES]))
-            model = save_live_model(ours.settings, plan.scratch / f"model-{number}")
-            first = plan.photos()[0]
+        with learned(plan, recipe) as ours, ExitStack() as running:
+            precision = ours.client.status().precision
+            usual = save_live_model(ours.settings, plan.scratch / f"float32-{number}")
+            same = save_live_model(
+                ours.settings, plan.scratch / f"same-{number}", int8=has_variant(ours)
+            )
             peers = [
-                running.enter_context(closing(Peer(setup, model, first)))
-                for setup in setups(usable_cores())
+                running.enter_context(closing(Peer(setup, same if setup.same else usual, first)))
+                for setup in setups(usable_cores(), plan.bentoml)
             ]
-            _check_agreement(ours, peers, first)
+            _check_agreement(ours, peers, plan.training_photos(plan.order[:1]).popitem()[1])
             for name, photos in photo_sets.items():
                 kilobytes = sum(map(len, photos)) / len(photos) / 1000
-                title = f"`{recipe}`, {name} of {kilobytes:.0f} kB"
-                _contest(plan, title, ours, peers, Ceiling(model), photos)
+                title = f"`{recipe}` in {precision}, {name} of {kilobytes:.0f} kB"
+                _contest(plan, title, ours, peers, Ceiling(usual), photos)
 
 
-def _check_agreement(ours: Instance, peers: list[Peer], photo: bytes) -> None:
+def _check_agreement(ours: Instance, peers: list[Peer], photo: Path) -> None:
     expected = ours.client.classify(photo).predictions[0]
     for peer in peers:
         with peer.awake():
-            answer = json.loads(load(peer.target, [photo], 1, 0).last_answer)
+            answer = json.loads(load(peer.target, [photo.read_bytes()], 1, 0).last_answer)
         answer = answer[0] if isinstance(answer, list) else answer
         if answer["label"] != expected.label:
             raise SystemExit(f"{peer.setup.name} answers {answer}, not {expected.label}.")
@@ -86,41 +88,39 @@ def _contest(
 ) -> None:
     results: Results = defaultdict(Timings)
     bare_rates = defaultdict(list)
-    floor, after_burst, floor_after_burst = Timings(), Timings(), Timings()
     large = len(photos[0]) > _LARGE_BYTES
-    # The peers take minutes for a round of large photos, and there the gaps dwarf the noise.
-    for _ in range(math.ceil(plan.rounds / 3) if large else plan.rounds):
-        for clients in CLIENTS:
-            if clients == 1:
-                floor += ceiling.floor(photos, plan.seconds)
-            if saturating := clients == max(CLIENTS):
-                for way, rate in ceiling.rates(photos, plan.seconds).items():
-                    bare_rates[way].append(rate)
-            results["Everclass", "", clients] += load(ours.target, photos, clients, plan.seconds)
-            if saturating:
-                after_burst += load(ours.target, photos, 1, 1)
-                floor_after_burst += ceiling.floor(photos, 1)
-            for peer in (each for each in peers if each.setup.may_win(clients, large)):
-                with peer.awake():
-                    timings = load(peer.target, photos, clients, plan.seconds)
-                results[peer.setup.name, str(peer.setup), clients] += timings
-    _report(title, results)
-    means = {way: float(np.mean(rates)) for way, rates in bare_rates.items()}
-    saturated = results["Everclass", "", max(CLIENTS)].rate
-    print("\nThe ceiling:", "; ".join(f"{way}, {rate:.1f}/s" for way, rate in means.items()))
-    print(f"Everclass, saturated: {saturated / max(means.values()):.0%} of the best of these")
-    for when, served, bare in (
-        ("steadily", results["Everclass", "", 1], floor),
-        ("in the second after a burst", after_burst, floor_after_burst),
-    ):
-        print(
-            f"p50 of one client, {when}: {served.ms(50):.1f} ms, against {bare.ms(50):.1f} ms "
-            "for decoding plus inference",
-            flush=True,
-        )
+    entrants = {
+        clients: [peer for peer in peers if peer.setup.may_win(clients, large)]
+        for clients in (CLIENTS[:2] if large else CLIENTS)
+    }
+    load(ours.target, photos, 8, 0.5)  # as each peer was warmed
+    # With large photos, the gaps dwarf the noise.
+    for number in range(math.ceil(plan.rounds / 2) if large else plan.rounds):
+        for clients, rivals in entrants.items():
+            for peer in [None, *rivals][:: -1 if number % 2 else 1]:
+                key = (peer.setup.name, str(peer.setup)) if peer else (_OURS, "")
+                with peer.awake() if peer else nullcontext():
+                    timings = load((peer or ours).target, photos, clients, plan.seconds)
+                results[*key, clients] += timings
+            entrants[clients] = _finalists(rivals, results, clients)
+        for way, rate in ({} if large else ceiling.rates(photos, plan.seconds)).items():
+            bare_rates[way].append(rate)
+    _report(title, results, list(entrants))
+    for way, rates in bare_rates.items():
+        print(f"The float32 ceiling, {way}: {np.mean(rates):.1f} a second", flush=True)
 
 
-def _report(title: str, results: Results) -> None:
+def _finalists(peers: list[Peer], results: Results, clients: int) -> list[Peer]:
+    by_name = defaultdict(list)
+    for peer in sorted(peers, key=lambda p: -results[p.setup.name, str(p.setup), clients].rate):
+        by_name[peer.setup.name].append(peer)
+    finalists = [peer for ranked in by_name.values() for peer in ranked[:_FINALISTS]]
+    for peer in set(peers) - set(finalists):
+        del results[peer.setup.name, str(peer.setup), clients]
+    return finalists
+
+
+def _report(title: str, results: Results, crowds: list[int]) -> None:
     def best(name: str, clients: int) -> str:
         own = {key[1]: each for key, each in results.items() if (key[0], key[2]) == (name, clients)}
         settings, timings = max(own.items(), key=lambda pair: pair[1].rate)
@@ -131,9 +131,9 @@ def _report(title: str, results: Results) -> None:
 
     print_table(
         f"{title}: answers a second / p50 / p99 in ms (the processes × threads that did best)",
-        ["server", *(f"{clients} at once" for clients in CLIENTS)],
+        ["server", *(f"{clients} at once" for clients in crowds)],
         [
-            [name, *(best(name, clients) for clients in CLIENTS)]
+            [name, *(best(name, clients) for clients in crowds)]
             for name in dict.fromkeys(key[0] for key in results)
         ],
     )

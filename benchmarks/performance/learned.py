@@ -1,0 +1,66 @@
+"""An instance that has learned a few classes, in two full versions with different tops."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.performance.instance import Instance, succeeded
+from benchmarks.performance.plan import Plan
+from everclass_core.api import ModelInfo
+from everclass_core.index.storage.index import Index
+
+_GROUPS = (slice(3), slice(3, 5))  # the head's size is the scale part's subject
+_PHOTOS_OF_A_CLASS = 12
+_VARIANT_SECONDS = 300
+
+
+@contextmanager
+def learned(plan: Plan, recipe: str) -> Iterator[Instance]:
+    """On a copy, so that what is kept stays as it is."""
+    kept = (plan.models or plan.scratch / "models") / Path(recipe).stem
+    if not kept.exists():
+        with Instance(folder := Path(tempfile.mkdtemp(dir=plan.scratch)), recipe) as ours:
+            _learn(plan, ours)
+        shutil.copytree(folder, kept)
+    copy = shutil.copytree(kept, Path(tempfile.mkdtemp(dir=plan.scratch)) / "data")
+    with Instance(copy, recipe) as ours:
+        _settle(ours)
+        yield ours
+
+
+def full_versions(ours: Instance) -> list[ModelInfo]:
+    """The first and the last."""
+    full = [each for each in ours.client.models() if each.kind == "full"]
+    return [full[0], full[-1]]
+
+
+def has_variant(ours: Instance) -> bool:
+    """Whether it serves one."""
+    return ours.client.status().precision == "int8" and bool(ours.client.model().variants)
+
+
+def _learn(plan: Plan, ours: Instance) -> None:
+    for group in _GROUPS:
+        each = (list(plan.training_photos([label]).items()) for label in plan.order[group])
+        ours.learn(dict(photo for photos in each for photo in photos[:_PHOTOS_OF_A_CLASS]))
+        _settle(ours)
+    versions = Index(ours.settings).versions
+    if len({versions[each.version].top_onnx for each in full_versions(ours)}) == 1:
+        succeeded(ours.client.wait(ours.client.rebuild().id))  # the step needed no training
+        _settle(ours)
+
+
+def _settle(ours: Instance) -> None:
+    """Until a worker has judged the variant, and the service has made its choice."""
+    deadline = time.monotonic() + _VARIANT_SECONDS
+    while any(
+        words in (ours.client.status().precision_reason or "")
+        for words in ("has judged", "while a worker", "yet to be")
+    ):
+        if time.monotonic() > deadline:
+            raise SystemExit(f"No precision was settled: {ours.client.status().precision_reason}")
+        time.sleep(0.5)
+    ours.client.suspects(wait=60)  # or the worker would look for them during a measurement
