@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks.performance.instance import Instance
+from benchmarks.performance.learned import learned
 from benchmarks.performance.load import timed
 from benchmarks.performance.plan import Plan, print_table
 from benchmarks.performance.uploads import pack
@@ -20,16 +21,15 @@ _numbers = itertools.count()
 
 
 def run(plan: Plan) -> None:
-    labels, photo = plan.order[:2], plan.photos(1)[0]
+    label, photo = plan.order[0], plan.photos(1)[0]
     seconds: dict[int, list[float]] = {rate: [] for rate in RATES}
     answered = dict.fromkeys(RATES, 0)
-    with Instance(plan.scratch / "data", (plan.recipes or ["default"])[0]) as ours:
-        ours.learn(plan.training_photos(labels))
+    with learned(plan, (plan.recipes or ["default"])[0]) as ours:
         ours.worker().suspend()  # learning the batches is not what is timed
         inference = timed(lambda: ours.client.classify(photo), plan.seconds).ms(50) / 1000
         for turn, rate in itertools.product(range(plan.rounds), RATES):
             archive = pack(plan, PHOTOS, salt=f"{turn} {rate} ")
-            with _feedback(ours, photo, labels[0], rate) as answers:
+            with _feedback(ours, photo, label, rate) as answers:
                 began = time.monotonic()
                 ours.client.upload(archive)
                 seconds[rate].append(time.monotonic() - began)

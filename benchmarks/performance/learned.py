@@ -18,7 +18,7 @@ _VARIANT_SECONDS = 300
 
 
 @contextmanager
-def learned(plan: Plan, recipe: str) -> Iterator[Instance]:
+def learned(plan: Plan, recipe: str, **settings: object) -> Iterator[Instance]:
     """On a copy, so that what is kept stays as it is."""
     kept = (plan.models or plan.scratch / "models") / Path(recipe).stem
     if not kept.exists():
@@ -26,7 +26,7 @@ def learned(plan: Plan, recipe: str) -> Iterator[Instance]:
             _learn(plan, ours)
         shutil.copytree(folder, kept)
     copy = shutil.copytree(kept, Path(tempfile.mkdtemp(dir=plan.scratch)) / "data")
-    with Instance(copy, recipe) as ours:
+    with Instance(copy, recipe, **settings) as ours:
         _settle(ours)
         yield ours
 

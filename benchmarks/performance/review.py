@@ -11,6 +11,7 @@ import httpx
 import numpy as np
 
 from benchmarks.performance.instance import Instance
+from benchmarks.performance.learned import learned
 from benchmarks.performance.load import Timings, load, timed
 from benchmarks.performance.plan import Plan, print_table
 from everclass_core.blobs import digest_of
@@ -19,19 +20,13 @@ from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.review import Entry
 from everclass_core.records import utc_now
 
-KEPT, CLIENTS, CLASSES = 10_000, 16, 3
+KEPT, CLIENTS = 10_000, 16
 _PHOTOS_IN_A_TURN = 400
 
 
 def run(plan: Plan) -> None:
     for recipe in plan.recipes or ["default"]:
-        with (
-            Instance(plan.scratch / f"{recipe}-off", recipe) as off,
-            Instance(plan.scratch / f"{recipe}-on", recipe, review_size=KEPT) as on,
-        ):
-            for each in (off, on):
-                each.learn(plan.training_photos(plan.order[:CLASSES]))
-                each.client.suspects(wait=60)
+        with learned(plan, recipe) as off, learned(plan, recipe, review_size=KEPT) as on:
             _throughput(plan, recipe, off, on)
             _full_queue(plan, on)
 
