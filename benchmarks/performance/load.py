@@ -15,7 +15,6 @@ import numpy as np
 import uvloop
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
-_MIN_REQUESTS_OF_A_CLIENT = 2
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ async def _client(
 ) -> None:
     reader, writer = await asyncio.open_connection("127.0.0.1", target.port)
     for sent in itertools.count():
-        if sent >= _MIN_REQUESTS_OF_A_CLIENT and done():
+        if sent and done():
             break
         start = time.monotonic()
         writer.write(next(requests))
