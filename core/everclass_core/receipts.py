@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from everclass_core.records import Batch, Record
+from everclass_core.records import Batch, Record, Skipped
 
 
 class UploadWarning(Record):
@@ -47,6 +47,9 @@ class Receipt(Batch):
     dry_run: bool = False
     found: list[ClassCount] = Field(
         default=[], description="The labelled images by class and split, duplicates included."
+    )
+    duplicate_files: list[Skipped] = Field(
+        default=[], description="The first 1,000 of `duplicates`, each with what it repeats."
     )
     sources: list[LabelSource] = Field(default=[])
     warnings: list[UploadWarning] = Field(default=[])

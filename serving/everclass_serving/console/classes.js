@@ -1,77 +1,109 @@
-// Accuracy by class, one class's images, and the most confused pairs.
+// Accuracy by class, and the most confused pairs.
 
-import { chooseMerge, editImage, editMetadata, remove, rename } from "./actions.js";
-import { get, thumbnail } from "./api.js";
-import { bar, basis, button, byId, count, el, metadataText, percent, show, table } from "./dom.js";
+import { address, amend, href } from "./address.js";
+import { cached } from "./api.js";
+import { classes, classWithId, search } from "./catalog.js";
+import { download, importMetadata } from "./class_actions.js";
+import { drawCard, focusCard } from "./class_card.js";
+import { bar, byId, el, fill, focus, oneAtATime, pill } from "./dom.js";
+import { onFiles } from "./files.js";
+import { editable } from "./image_actions.js";
+import { pagedList } from "./list.js";
+import { samples, sideBySide } from "./pictures.js";
+import { basis, count, note, percent, quoted } from "./words.js";
 
-const [ROWS_SHOWN, PAIRS_SHOWN, IMAGES_AT_A_TIME] = [200, 6, 40];
+const MAX_CONFUSIONS = 50; // the service keeps no more
 
-let chosen = { id: null, exemplars: true, limit: IMAGES_AT_A_TIME };
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+const ORDERS = {
+  weakest: (a, b) => (a.score?.value ?? 2) - (b.score?.value ?? 2),
+  name: (a, b) => byName(a.label, b.label),
+  fewest: (a, b) => a.images - b.images,
+  newest: (a, b) => b.id - a.id,
+};
 
-function choose(change) {
-  chosen = { ...chosen, limit: IMAGES_AT_A_TIME, ...change };
-  document.dispatchEvent(new CustomEvent("acted"));
+const list = pagedList({ row: classRow, step: 20, empty: () => (byId("filter").value ? `No class matches ${quoted(byId("filter").value)}.` : "No classes yet.") });
+const confusions = pagedList({ row: confusionRow, step: 4, key: (pair) => [pair.class_id, pair.taken_for_id], empty: () => (scores.size ? "No mistakes on held-out images." : "No held-out image is scored yet.") });
+
+let scores = new Map();
+let chosen; // the id in the URL when the page was last drawn; undefined before that
+
+export function startClasses() {
+  byId("class-list").append(list.node);
+  byId("confusions").append(confusions.node);
+  byId("filter").oninput = byId("order").onchange = () => {
+    amend({ q: byId("filter").value, order: byId("order").selectedIndex ? byId("order").value : "" });
+    list.rewind();
+    drawList();
+  };
+  byId("class-card").onkeydown = (event) => event.key === "Escape" && byId("all-classes").click();
+  byId("download").onclick = oneAtATime(byId("download"), download);
+  onFiles("metadata-input", ([[, file]]) => importMetadata(file));
 }
 
-export async function drawClasses({ live, classes, unused }) {
-  const details = live ? await get(`models/${live.version}/breakdown`) : { classes: [], confusions: [] };
-  const scores = new Map(details.classes.map((each) => [each.class_id, each.accuracy]));
-  const wanted = byId("filter").value.trim().toLowerCase();
-  const listed = [...classes, ...unused].filter((each) => each.label.toLowerCase().includes(wanted))
-    .sort((a, b) => (scores.get(a.id)?.value ?? 2) - (scores.get(b.id)?.value ?? 2));
-  show("class-list", [listed, details.classes], () => [
-    table(["Class", "Images", "Accuracy", "", "Of"], listed.slice(0, ROWS_SHOWN).map((each) => classRow(each, scores.get(each.id))), "No classes here."),
-    listed.length > ROWS_SHOWN && el("p.muted", `And ${listed.length - ROWS_SHOWN} more: use the filter.`),
-  ]);
+// At once, from what is at hand: choosing a class must not wait for the network.
+export function enterClasses() {
+  const { query } = address();
+  if (byId("filter").value !== (query.q ?? "")) byId("filter").value = query.q ?? "";
+  byId("order").value = Object.hasOwn(ORDERS, query.order) ? query.order : "weakest";
+  if (classes.length) drawList();
+}
 
+export async function drawClasses({ live }) {
+  const none = { classes: [], confusions: [] };
+  let problem = null;
+  const breakdown = live ? await cached(`models/${live.version}/breakdown`).catch((failure) => ((problem = failure), none)) : none;
+  if (byId("scores-problem").hasChildNodes() !== Boolean(problem)) fill(byId("scores-problem"), problem && note("bad", `No scores. ${problem.message}`));
+  scores = new Map(breakdown.classes.map((each) => [each.class_id, each.accuracy]));
   // A rename keeps a version's scores, so the labels come from the catalog.
-  const labels = new Map(classes.map((each) => [each.id, each.label]));
-  const pairs = details.confusions.slice(0, PAIRS_SHOWN);
-  show("confusions", [pairs, [...labels]], () =>
-    pairs.length ? pairs.map((pair) => confusion(pair, labels)) : el("p.muted", "No mistakes on held-out images."));
-  await drawChosen([...classes, ...unused].find((each) => each.id === chosen.id) ?? listed[0], classes);
+  confusions.show(problem ? () => Promise.reject(problem) : breakdown.confusions.map((pair) => ({
+    ...pair,
+    label: classWithId(pair.class_id)?.label ?? pair.label,
+    taken_for: classWithId(pair.taken_for_id)?.label ?? pair.taken_for,
+    score: scores.get(pair.class_id),
+  })));
+  byId("confusions-cut").hidden = breakdown.confusions.length < MAX_CONFUSIONS;
+  await drawList();
 }
 
-function classRow(item, score) {
-  return [
-    [button(item.label, () => { choose({ id: item.id }); scrollTo(0, 0); }, "link"), !item.live && el("span.pill", item.images ? "not live" : "unused")],
-    item.images,
-    score && bar(score.value, score.value < 0.8 ? "warn" : ""),
-    score ? percent(score.value) : "–",
-    score && el("span.muted.small", basis(score)),
-  ];
+function drawList() {
+  const { page, id, query } = address();
+  if (page !== "classes") return null;
+  const listed = search(byId("filter").value).map((each) => ({ ...each, score: scores.get(each.id) })).sort(ORDERS[byId("order").value]);
+  list.show(listed);
+  const shown = id ?? listed[0]?.id;
+  for (const row of list.body.children) {
+    const link = row.querySelector("a");
+    link.href = href("classes", row.dataset.key, query);
+    link.ariaCurrent = Number(row.dataset.key) === shown ? "true" : null;
+  }
+  byId("all-classes").href = href("classes", null, query);
+  byId("classes-page").classList.toggle("chosen", id !== null);
+  const drawing = drawCard(shown, scores.get(shown));
+  if (chosen !== undefined && id !== chosen) moveFocus(id, chosen);
+  chosen = id;
+  return drawing;
 }
 
-function editable(id, label) {
-  return Object.assign(button(thumbnail(id, label), () => editImage(id, label), "link"), { title: "Relabel, delete or erase" });
+function moveFocus(to, from) {
+  if (to) focusCard();
+  else focus(list.body.querySelector(`[data-key="${from}"] a`) ?? byId("filter"));
 }
 
-function confusion(pair, labels) {
-  const [label, other] = [labels.get(pair.class_id) ?? pair.label, labels.get(pair.taken_for_id) ?? pair.taken_for];
-  const pictures = el(".thumbs", pair.images.slice(0, 3).map((id) => editable(id, label)), el("span.muted", "→"));
-  get(`classes/${pair.taken_for_id}/images?limit=2`)
-    .then((page) => pictures.append(...page.items.map((image) => editable(image.id, other))), () => {});
-  const words = el(".grow", el("strong", label), " taken for ", el("strong", other));
-  return el(".pair", el(".row", words, el("span.pill", count(pair.count, "time"))), pictures);
+function classRow({ label, images, live, score }) {
+  return el("", el("a.class",
+    el(".grow", el("strong", label), " ", !live && pill(images ? "not live" : "unused"), el(".muted.small", count(images, "image"))),
+    el(".score",
+      score && el(".row", bar(score.value, score.value < 0.8 ? "warn" : ""), percent(score.value)),
+      el(".muted.small", score ? `of ${basis(score)}` : "not scored"))));
 }
 
-async function drawChosen(item, classes) {
-  byId("class-card").hidden = !item;
-  if (!item) return;
-  const route = `classes/${item.id}/images?limit=${Math.min(chosen.limit, 1000)}`;
-  const kept = await get(`${route}&exemplars=true`);
-  const exemplars = chosen.exemplars && kept.items.length > 0;
-  const page = exemplars ? kept : await get(route);
-  show("class-card", [item, page, exemplars, classes.length], () => [
-    el("h2", el(".grow", item.label),
-      button("Rename", () => rename(item)), button("Merge", () => chooseMerge(item, classes)), button("Remove", () => remove(item), "bad")),
-    el(".row.small.metadata",
-      el(".grow.muted", metadataText(item.metadata) || "No metadata"),
-      button("Edit metadata", () => editMetadata(item))),
-    el(".row.small",
-      el(".grow.muted", exemplars ? "Exemplars: replayed so that the class is not forgotten" : `All ${count(item.images, "image")}`),
-      kept.items.length > 0 && button(exemplars ? "Show all" : "Show exemplars", () => choose({ id: item.id, exemplars: !exemplars }))),
-    el(".thumbs", page.items.map((image) => editable(image.id, item.label)),
-      page.next && chosen.limit < 1000 && button("More", () => choose({ id: item.id, limit: chosen.limit + IMAGES_AT_A_TIME }))),
-  ]);
+function confusionRow(pair) {
+  const some = pair.images.length < pair.count ? `${pair.images.length} of the mistakes` : "Mistaken";
+  return el("",
+    el("", el("strong", pair.label), " taken for ", el("strong", pair.taken_for)),
+    el(".muted.small", pair.score ? `${pair.count} of ${basis(pair.score)}` : count(pair.count, "time")),
+    sideBySide(
+      [some, el(".thumbs", pair.images.map((id) => editable(id, `${pair.label}, taken for ${pair.taken_for}`)))],
+      [pair.taken_for, samples(pair.taken_for_id, pair.taken_for, { many: 2, draw: editable })]));
 }

@@ -2,31 +2,80 @@
 
 export const byId = (id) => document.getElementById(id);
 
+// As in el("a.muted", { href }, "text"). The properties may be left out.
 export function el(spec, ...children) {
   const [tag, ...classes] = spec.split(".");
   const node = document.createElement(tag || "div");
   node.classList.add(...classes.filter(Boolean));
+  if (children[0]?.constructor === Object) Object.assign(node, children.shift());
   return fill(node, ...children);
 }
 
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(2).filter((child) => child || child === 0));
+  keepingFocus(node, () => node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0)));
   return node;
 }
 
 const drawnFrom = new WeakMap();
 
-// Redraws only when the data changed, so that polling takes away no focus or selection.
+// Redraws only when the data changed, so that polling takes away no selection.
 export function show(id, data, draw) {
   const node = byId(id);
-  const text = JSON.stringify(data);
+  const text = JSON.stringify([data]);
   if (drawnFrom.get(node) === text) return;
   drawnFrom.set(node, text);
   fill(node, draw());
 }
 
-export function button(text, onclick, classes = "") {
-  return Object.assign(el(`button.${classes}`, text), { type: "button", onclick });
+export function keepingFocus(host, change) {
+  const active = document.activeElement;
+  const restore = host.contains(active) && rememberFocus();
+  change();
+  if (restore && (document.activeElement !== active || !active.checkVisibility())) restore();
+}
+
+// Returns a function that focuses the same control again, or its redrawn twin, or what took its place.
+export function rememberFocus() {
+  const active = document.activeElement;
+  const nameOf = (node) => node.ariaLabel ?? node.textContent;
+  const path = [];
+  for (let node = active; node.parentElement; node = node.parentElement) {
+    path.push({ host: node.parentElement, key: node.dataset.key, at: [...node.parentElement.children].indexOf(node) });
+  }
+  return () => {
+    if (active.checkVisibility()) return active.focus({ preventScroll: true });
+    const { host, key, at } = path.find((each) => each.host.checkVisibility());
+    const rows = [...host.children];
+    const same = key === undefined ? host : rows.find((each) => each.dataset.key === key);
+    const twin = same && [...same.querySelectorAll(active.localName)].find((each) => nameOf(each) === nameOf(active) && each.checkVisibility());
+    focus(twin ?? same ?? rows[at] ?? rows.at(-1) ?? host, { preventScroll: true });
+  };
+}
+
+export function focus(node, options) {
+  if (node.tabIndex < 0) node.tabIndex = -1; // so that a heading or a row can take it
+  node.focus(options);
+}
+
+// Wraps a handler so that `control` does nothing more until it is done. Disabling it would drop the focus.
+export function oneAtATime(control, handler) {
+  return async (event) => {
+    event.preventDefault();
+    if (control.ariaDisabled === "true") return;
+    control.ariaDisabled = "true";
+    try {
+      await handler(event);
+    } finally {
+      control.ariaDisabled = null;
+    }
+  };
+}
+
+// `name` is what a screen reader calls it, where the content alone would not tell it from its neighbours.
+export function button(content, onclick, classes = "", name = null) {
+  const node = el(`button.${classes}`, { type: "button", ariaLabel: name }, content);
+  node.onclick = oneAtATime(node, onclick);
+  return node;
 }
 
 export function bar(fraction, tone = "") {
@@ -35,58 +84,8 @@ export function bar(fraction, tone = "") {
   return el(`.bar.${tone}`, done);
 }
 
-export function table(columns, rows, whenEmpty) {
-  if (!rows.length) return el("p.muted", whenEmpty);
-  const head = el("tr", columns.map((name) => el("th", name)));
-  return el("table", head, rows.map((cells) => el("tr", cells.map((cell) => el("td", cell)))));
-}
+export const pill = (text, tone = "") => el(`span.pill.${tone}`, text);
 
-export const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
+export const field = (name, input) => el("label.field", el("span.small.muted", name), input);
 
-export const count = (n, noun, plural = `${noun}s`) => `${n} ${n === 1 ? noun : plural}`;
-
-export const valueText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-
-export const metadataText = (metadata) => Object.entries(metadata).map(([key, value]) => `${key}: ${valueText(value)}`).join(" · ");
-
-const SOURCES = { upload: "upload photos, optimistic", test: "test photos", feedback: "feedback photos" };
-
-export const basis = (accuracy) => `${accuracy.n} ${SOURCES[accuracy.source]}`;
-
-// Resolves to null if dismissed, else to {choice, value}.
-export function ask({ title, body, input, choices, wide }) {
-  const dialog = byId("dialog");
-  dialog.className = wide ? "wide" : "";
-  const field = input && Object.assign(el("input"), input);
-  if (input?.suggestLabels) field.setAttribute("list", "labels");
-  const buttons = choices.map((choice, at) =>
-    Object.assign(el(at ? "button.bad" : "button.primary", choice), { value: choice }));
-  const cancel = button("Cancel", () => dialog.close(""));
-  const form = el("form", el("h2", title), body, field, el(".row", buttons, cancel));
-  form.method = "dialog";
-  fill(dialog, form);
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    // The close event comes late, and so may be that of the dialog before this one.
-    dialog.onclose = () =>
-      dialog.open || resolve(dialog.returnValue ? { choice: dialog.returnValue, value: field?.value } : null);
-  });
-}
-
-export function onFiles(id, take) {
-  byId(id).onchange = ({ target }) => {
-    const files = [...target.files];
-    target.value = "";
-    if (files.length) take(files);
-  };
-}
-
-export function acceptDrops(zone, take) {
-  zone.ondragover = () => zone.classList.add("over");
-  zone.ondragleave = () => zone.classList.remove("over");
-  zone.ondrop = (event) => {
-    zone.classList.remove("over");
-    take(event.dataTransfer);
-  };
-}
+export const folded = (title, content, open = false) => el("details", { open }, el("summary", title), content);

@@ -1,51 +1,68 @@
 // The evidence on a version, as the service's evaluate and compare routes give it.
 
-import { count, el, percent, table } from "./dom.js";
+import { button, el, folded } from "./dom.js";
+import { editImage, labelKept } from "./image_actions.js";
+import { filesOf, listOf, namesOf, tableOf } from "./list.js";
+import { givenPicture, keptThumbnail, localPicture, thumbnail } from "./pictures.js";
+import { count, note, number, percent } from "./words.js";
 
-const ROWS_IN_BRIEF = 5;
+const MAX_MIXUPS = 50; // the service gives no more
+const SOURCES = { folder: "the folder's images", test: "test photos", upload: "held-out photos, some or all from uploads" };
 
-const rate = (it) => it ? [percent(it.value), el(".muted.small", `${percent(it.low)} to ${percent(it.high)}, of ${it.n}`)] : "–";
+const rate = (it) => (it ? [percent(it.value), el("span.muted.small.whole", ` of ${number(it.n)}`), el(".muted.small", `${percent(it.low)} to ${percent(it.high)}`)] : "–");
 
-// `brief` leaves out the figures of each class, for a dialog.
-export function evidenceView(found, { brief = false } = {}) {
+// `brief` leaves out the figures of each class, for a dialog. `files` are those of a folder that was scored.
+export function evidenceView(found, { brief = false, files = [] } = {}) {
   const { scores, against, traffic } = found;
   const versions = against ? [scores, against.other] : [scores];
   const names = versions.map((each) => `Version ${each.version}`);
-  const shifts = against?.classes.slice(0, brief ? ROWS_IN_BRIEF : undefined) ?? [];
+  const figure = found.source === "folder" ? localFigure(new Map(files)) : storedFigure;
+  const measures = { accuracy: "Accuracy", coverage: "Accepted", accepted_precision: "Right among those" };
   return el(".evidence",
-    found.notes.map((text) => el(".note.warn.small", text)),
+    found.notes.map((text) => note("warn.small", text)),
     versions.filter((each) => each.never_predicted.length)
-      .map((each) => el(".note.warn.small", `Version ${each.version} never predicted ${each.never_predicted.join(", ")}.`)),
-    table(["Version", "Accuracy", "Accepted", "Right among those"],
-      versions.map((each) => [el("strong", each.version), rate(each.accuracy), rate(each.coverage), rate(each.accepted_precision)])),
-    against && el("h3", `${names[0]} lost ${count(against.lost, "image")} and gained ${against.gained}`),
-    shifts.length > 0 && table(["Class", names[1], names[0], "Lost", "Gained"],
-      shifts.map((each) => [each.label, rate(each.other_recall), rate(each.recall), each.lost, each.gained])),
-    against && against.classes.length > shifts.length && el("p.muted.small", `And ${against.classes.length - shifts.length} more, which fared better.`),
-    against && gallery("Lost", against.lost_images),
-    against && !brief && gallery("Gained", against.gained_images),
-    traffic && el("p.muted", `They disagree on ${percent(traffic.rate.value)} of ${count(traffic.rate.n, "kept image")}, which are harder than most.`),
-    traffic && !brief && gallery("Disagreements", traffic.images),
-    !brief && details(found));
+      .map((each) => el(".note.warn.small", el("p", `Version ${each.version} never predicted:`), namesOf(each.never_predicted))),
+    el("p.muted.small", `On ${SOURCES[found.source]}, with 95% intervals.`),
+    tableOf(["Measure", ...names], Object.entries(measures).map(([key, name]) => [name, ...versions.map((each) => rate(each[key]))])),
+    against && [
+      el("h3", `${names[0]} lost ${count(against.lost, "image")} and gained ${number(against.gained)}`),
+      against.lost + against.gained > 0 && el("p.muted.small", `${against.p_value < 0.05 ? "That is more than chance" : "That may be chance"} (McNemar's p ${against.p_value < 0.001 ? "< 0.001" : `= ${against.p_value.toFixed(3)}`}).`),
+      tableOf(["Class", ...names], against.classes.map((each) => [
+        [each.label, el(".muted.small", `lost ${each.lost}, gained ${each.gained}`)], rate(each.recall), rate(each.other_recall)]), "", 5),
+      gallery("Lost", against.lost_images, against.lost, figure),
+      !brief && gallery("Gained", against.gained_images, against.gained, figure),
+    ],
+    traffic && el("p.muted", `They disagree on ${percent(traffic.rate.value)} of ${count(traffic.rate.n, "kept image")}${traffic.kept > traffic.rate.n ? `, drawn from ${number(traffic.kept)}` : ""}. Kept images are harder than most.`),
+    traffic && !brief && gallery("Disagreements", traffic.images, traffic.images.length, keptFigure),
+    !brief && details(found, figure));
 }
 
-function details({ scores, mistakes, skipped }) {
-  const folded = (title, ...content) => el("details", el("summary", title), ...content);
-  return [
-    folded(`Version ${scores.version} by class`,
-      table(["Class", "Recall", "Precision"], scores.classes.map((each) => [each.label, rate(each.recall), rate(each.precision)]), "No images.")),
-    folded("Confusions",
-      table(["Class", "Taken for", "Images"], scores.confusions.map((each) => [each.label, each.taken_for, each.count]), "No mistakes."),
-      gallery("Mistakes", mistakes)),
-    skipped.length > 0 && folded(`${count(skipped.length, "file")} skipped`, table(["File", "Why"], skipped.map((each) => [each.name, each.reason]))),
-  ];
-}
+const details = ({ scores, mistakes, skipped }, figure) => [
+  folded(`Version ${scores.version} by class`,
+    tableOf(["Class", "Recall", "Precision"], scores.classes.map((each) => [each.label, rate(each.recall), rate(each.precision)]), "No images.")),
+  folded(scores.confusions.length < MAX_MIXUPS ? "Confusions" : `The ${MAX_MIXUPS} commonest confusions`, [
+    tableOf(["Class", "Taken for", "Images"], scores.confusions.map((each) => [each.label, each.taken_for, each.count]), "No mistakes."),
+    gallery("Mistakes", mistakes, scores.accuracy ? Math.round(scores.accuracy.n * (1 - scores.accuracy.value)) : 0, figure)]),
+  skipped.length > 0 && folded(`${count(skipped.length, "file")} skipped`, filesOf(skipped)),
+];
 
-function gallery(title, examples) {
-  const pictured = examples.filter((each) => each.thumbnail);
-  const figure = (each) => el("figure",
-    Object.assign(el("img.thumb.large"), { src: each.thumbnail, alt: each.name, title: each.name }),
-    el("figcaption.small", el("strong", each.label ?? each.other_answer), el(".muted", `→ ${each.answer}`)));
-  const some = pictured.length < examples.length ? `, ${pictured.length} of them` : "";
-  return pictured.length > 0 && el("div", el("h3", title + some), el(".thumbs.top", pictured.map(figure)));
-}
+const gallery = (title, examples, total, figure) => examples.length > 0 && [
+  el("h3", examples.length < total ? `${title}: the first ${number(examples.length)} of ${number(total)}` : title),
+  listOf(examples, {
+    layout: "thumbs.captioned", step: 12, key: (_, at) => at,
+    row: (each) => el("figure", figure(each), el("figcaption.small", el("strong", each.label ?? each.other_answer), el(".muted", `→ ${each.answer}`))),
+  }),
+];
+
+const picture = (example, otherwise) => (example.thumbnail ? givenPicture(example.thumbnail, example.name, "large") : otherwise(example.id, example.name, "large"));
+
+const storedFigure = (example) => button(picture(example, thumbnail), () => editImage(example.id), "picture", `Correct ${example.name}`);
+
+const keptFigure = (example) => button(picture(example, keptThumbnail),
+  () => labelKept(example, `One version said ${example.answer}, and the other ${example.other_answer}.`, ""), "picture", `Label ${example.name}`);
+
+// These are not stored, so their names are all that helps to correct them.
+const localFigure = (files) => (example) => [
+  picture(example, () => (files.has(example.name) ? localPicture(files.get(example.name), "large") : null)),
+  el(".muted.small", example.name),
+];

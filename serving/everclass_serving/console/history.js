@@ -1,37 +1,30 @@
 // Versions, batches and the log, newest first.
 
-import { post, promote, withdraw } from "./actions.js";
 import { newest } from "./api.js";
-import { basis, button, el, percent, show, table } from "./dom.js";
+import { batchRow, batchTitle } from "./batches.js";
+import { byId, el, oneAtATime } from "./dom.js";
+import { pagedList } from "./list.js";
+import { rebuild } from "./switching.js";
+import { versionRow } from "./versions.js";
+import { when } from "./words.js";
 
-const ROWS = 50;
+const logRow = (entry) => el("", el("strong", entry.action), ` ${entry.detail}`, el(".muted.small", `${when(entry.at)} · ${entry.actor}`));
 
-const when = (time) => new Date(time).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
+const LISTS = [
+  ["versions", "console/versions", { row: versionRow, step: 6, key: (row) => row.version, empty: "No versions yet." }],
+  ["batches", "batches", { row: batchRow, step: 8, look: (batch) => [batch, batchTitle(batch)], empty: "No batches yet." }],
+  ["log", "log", { row: logRow, empty: "Nothing has happened yet." }],
+].map(([id, route, options]) => {
+  const list = pagedList(options);
+  byId(id).append(list.node);
+  return () => list.show(newest(route));
+});
 
-const score = (accuracy) => accuracy ? [percent(accuracy.value), el(".muted.small", basis(accuracy))] : "–";
+let recipes = [];
+byId("rebuild").onclick = oneAtATime(byId("rebuild"), () => rebuild(recipes));
 
-export async function drawHistory() {
-  const [models, batches, log] = await Promise.all(["models", "batches", "log"].map((route) => newest(route, ROWS)));
-  show("versions", models, () => table(["Version", "Classes", "Old", "New", "", ""], models.map((model) => [
-    [el("strong", model.version), el("span.muted", ` ${model.kind}`)],
-    model.labels.length,
-    score(model.accuracy.old),
-    score(model.accuracy.new),
-    model.rejected && Object.assign(el("span.pill.bad", "rejected"), { title: model.rejected }),
-    model.live ? el("span.pill.good", "live") : model.retired ? el("span.pill", "retired") : button("Promote", () => promote(model.version)),
-  ]), "No versions yet."));
-  show("batches", batches, () => table(["Batch", "Uploaded", "Images", "Classes", "State", ""], batches.map((batch) => [
-    [el("strong", batch.id), el("span.muted", ` ${batch.feedback ? "feedback" : batch.split}`)],
-    when(batch.created_at),
-    batch.accepted,
-    Object.keys(batch.classes).length,
-    el(batch.state === "active" ? "span.pill.good" : "span.pill", batch.state),
-    el(".row",
-      batch.state !== "aside" && button("Withdraw", () => withdraw(batch.id)),
-      batch.state !== "active" && button("Retry", () => post(`jobs/${batch.job}/retry`))),
-  ]), "No batches yet."));
-  show("log", log, () => table(["When and who", "What"], log.map((entry) => [
-    el(".small", when(entry.at), el(".muted", entry.actor)),
-    [el("strong", entry.action), el(".small", entry.detail)],
-  ]), "Nothing has happened yet."));
+export async function drawHistory({ live, status }) {
+  byId("rebuild").hidden = !live;
+  ({ recipes } = status);
+  await Promise.all(LISTS.map((draw) => draw()));
 }

@@ -1,109 +1,123 @@
 // Polls the service, and draws the header and whichever page is open.
 
-import { download, importMetadata, post, rebuild, rollBack } from "./actions.js";
-import { everything, get, KEY } from "./api.js";
-import { drawClasses } from "./classes.js";
-import { ask, button, byId, el, onFiles, show } from "./dom.js";
+import { address } from "./address.js";
+import { forgetAnswers, get, KEY } from "./api.js";
+import { loadClasses } from "./catalog.js";
+import { drawClasses, enterClasses, startClasses } from "./classes.js";
+import { byId, el, focus, oneAtATime, show } from "./dom.js";
+import { startFiles } from "./files.js";
 import { drawHistory } from "./history.js";
-import { drawOverview } from "./overview.js";
-import { startPhotos } from "./photos.js";
+import { drawOverview, startOverview } from "./overview.js";
 import { drawReview } from "./review.js";
+import { signIn, signOut } from "./signing.js";
+import { rollBack, setPaused } from "./switching.js";
+import { startTeaching } from "./teach.js";
 import { drawTrust, startTrust } from "./trust.js";
+import { startTrying } from "./try.js";
+import { count, note } from "./words.js";
 
 const PAGES = { overview: drawOverview, review: drawReview, classes: drawClasses, trust: drawTrust, history: drawHistory };
-const [BUSY_MS, IDLE_MS] = [1000, 3000];
+const [BUSY_MS, IDLE_MS, STALE_MS] = [1000, 3000, 15_000];
 
-let outcome = null; // of the last action
-let wake = () => {};
-let woken = false;
+let page = null;
+let paused = false;
+let seen = null; // what had happened when the cached answers were fetched
+let round = null; // of polling; resolving it starts the next at once
 
-function refresh() {
-  woken = true;
-  wake();
-}
-
-async function draw() {
-  const page = Object.keys(PAGES).find((name) => location.hash === `#${name}`) ?? "overview";
+function enter() {
+  const before = page;
+  page = Object.hasOwn(PAGES, address().page) && !document.body.classList.contains("try-only") ? address().page : "overview";
   for (const name of Object.keys(PAGES)) byId(`${name}-page`).hidden = name !== page;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${page}` ? "page" : null;
+  byId("page-name").textContent = document.querySelector("nav [aria-current]").textContent;
+  document.title = `${byId("page-name").textContent} · Everclass`;
+  if (before && before !== page) {
+    scrollTo(0, 0);
+    if (!document.activeElement.closest("nav, dialog")) focus(byId("page-name"));
+  }
+  if (page === "classes") enterClasses();
+  round?.resolve();
+}
 
-  const [status, every] = await Promise.all([get("status"), everything("classes", "unused=true&")]);
-  const classes = every.filter((each) => each.images);
-  const live = status.live_version && (await get(`models/${status.live_version}`));
-  document.body.classList.toggle("empty", !live);
-  showState(...(live ? [`Version ${live.version} is live`, "good"] : ["No model yet", ""]));
-  Object.assign(byId("pause"), {
-    hidden: !live && !status.paused,
-    textContent: status.paused ? "Resume" : "Pause",
-    onclick: () => post(status.paused ? "resume" : "pause"),
-  });
-  byId("rollback").hidden = byId("rebuild").hidden = !live;
-  byId("rebuild").onclick = () => rebuild(status.recipes);
+// Resolves to whether work is under way. A round that a later one has overtaken draws nothing.
+async function poll(own) {
+  const [status, log] = await Promise.all([get("status"), get("log?order=newest&limit=1")]);
+  // Feedback is not logged, so the answers also age.
+  const happened = JSON.stringify([status, log.items, Math.floor(Date.now() / STALE_MS)]);
+  if (own !== round) return false;
+  if (happened !== seen) forgetAnswers();
+  seen = happened;
+  const [latest] = await Promise.all([status.live_version && get(`console/versions?cursor=${status.live_version}&limit=1`), loadClasses()]);
+  if (own !== round) return false;
+  const live = latest?.items[0] ?? null;
+  drawFrame(status, live);
+  const pending = await PAGES[page]({ status, live });
   showBanners([
     status.paused && "Paused: new versions wait until you promote them or resume.",
-    !status.workers && "No worker is running, so nothing is learned. Start one with “everclass worker”.",
+    !status.workers && "No worker is running, so nothing is learned. Start one with `everclass worker`.",
     status.load_error,
   ]);
-  const labels = classes.map((each) => each.label);
-  show("labels", labels, () => labels.map((label) => new Option(label)));
-  const pending = await PAGES[page]({ status, live, classes, unused: every.filter((each) => !each.images) });
   return pending || status.open_jobs > 0;
 }
 
-function showState(text, tone) {
-  Object.assign(byId("state"), { textContent: text, className: `pill ${tone}` });
+function drawFrame(status, live) {
+  ({ paused } = status);
+  document.body.className = live ? "" : "empty";
+  showState(...(live ? [`Version ${live.version} is live`, "good"] : ["No model yet", ""]));
+  Object.assign(byId("pause"), { hidden: !live && !paused, textContent: paused ? "Resume" : "Pause" });
+  byId("rollback").hidden = !live;
+  const serving = status.serving_version && `Serving version ${status.serving_version} on ${status.provider}`;
+  const facts = [serving, count(status.workers, "worker"), count(status.open_jobs, "open job")].filter(Boolean);
+  show("service", facts, () => facts.map((fact) => el("span", fact)));
 }
 
-function showBanners(warnings) {
-  const dismiss = button("Close", () => document.dispatchEvent(new CustomEvent("acted")));
-  show("outcome", outcome, () => outcome && el(`.note.row.${outcome.tone}`, el(".grow", outcome.text), dismiss));
-  show("banners", warnings, () => warnings.filter(Boolean).map((text) => el(".note.warn", text)));
+const showState = (text, tone) => Object.assign(byId("state"), { textContent: text, className: `pill ${tone}` });
+
+const showBanners = (texts, tone = "warn") => show("banners", texts, () => texts.filter(Boolean).map((text) => note(tone, text)));
+
+// Resolves to whether polling should go on.
+async function handle(failure) {
+  if (failure.code === "classify_only") {
+    document.body.className = "empty try-only";
+    byId("try-card").hidden = false;
+    enter();
+    showState("Classify key", "");
+    showBanners(["This key can classify and give feedback, but not teach or manage."], "");
+    return false;
+  }
+  if (failure.status === 401) {
+    showState("Signed out", "");
+    byId("sign-out").hidden = true;
+    await signIn(failure);
+    round.resolve();
+  } else {
+    showState(failure.code === "no_answer" ? "Not connected" : "Not up to date", "bad");
+    showBanners([`${failure.message} What you see may be out of date.`], "bad");
+  }
+  return true;
 }
 
-function showTryOnly() {
-  location.hash = "";
-  document.body.className = "empty try-only";
-  byId("try-card").hidden = byId("overview-page").hidden = false;
-  showState("Classify key", "");
-  const signOut = button("Use another key", () => {
-    sessionStorage.removeItem(KEY);
-    location.reload();
-  });
-  show("banners", "try-only", () => el(".note.row", el(".grow", "This key can classify, but not teach or manage."), signOut));
-}
-
-async function askForKey() {
-  const text = sessionStorage.getItem(KEY) ? "That key was refused." : "This service needs its API key.";
-  const input = { type: "password", required: true, ariaLabel: "API key" };
-  const answer = await ask({ title: "Sign in", body: el("p", text), input, choices: ["Sign in"] });
-  if (answer) sessionStorage.setItem(KEY, answer.value);
-  if (answer) refresh();
-}
-
-startPhotos();
-byId("rollback").onclick = rollBack;
-startTrust();
-byId("download").onclick = download;
-onFiles("metadata-input", ([file]) => importMetadata(file));
-window.onhashchange = document.onvisibilitychange = byId("filter").oninput = refresh;
-document.addEventListener("acted", (event) => {
-  outcome = event.detail;
-  refresh();
+for (const start of [startFiles, startTeaching, startTrying, startOverview, startClasses, startTrust]) start();
+byId("pause").onclick = oneAtATime(byId("pause"), () => setPaused(!paused));
+byId("rollback").onclick = oneAtATime(byId("rollback"), rollBack);
+byId("sign-out").onclick = signOut;
+byId("skip").onclick = () => focus(byId("page-name"));
+window.onhashchange = enter;
+document.onvisibilitychange = () => round.resolve();
+document.addEventListener("changed", () => {
+  seen = null;
+  round.resolve();
 });
+enter();
 
 for (;;) {
+  round = Promise.withResolvers();
+  byId("sign-out").hidden = sessionStorage.getItem(KEY) === null;
   let busy = false;
-  woken = false;
   try {
-    if (!document.hidden) busy = await draw();
-  } catch (error) {
-    if (error.code === "classify_only") {
-      showTryOnly();
-      break;
-    }
-    showState("Not connected", "bad");
-    showBanners([error.message]);
-    if (error.status === 401) await askForKey();
+    if (!document.hidden) busy = await Promise.race([poll(round), round.promise]);
+  } catch (failure) {
+    if (!(await handle(failure))) break;
   }
-  if (!woken) await new Promise((resolve) => setTimeout((wake = resolve), busy ? BUSY_MS : IDLE_MS));
+  await Promise.race([round.promise, new Promise((resolve) => setTimeout(resolve, busy ? BUSY_MS : IDLE_MS))]);
 }

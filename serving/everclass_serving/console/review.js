@@ -1,69 +1,73 @@
 // Groups of kept images, the kept images themselves, and suspect labels.
 
-import { act, labelKept } from "./actions.js";
-import { call, get, keptThumbnail, thumbnail } from "./api.js";
-import { button, byId, el, fill, percent, show } from "./dom.js";
+import { act } from "./acting.js";
+import { call, get, pages } from "./api.js";
+import { button, byId, el } from "./dom.js";
 import { groupForm } from "./group.js";
+import { deleteImage, editable, labelKept, relabel } from "./image_actions.js";
+import { pagedList } from "./list.js";
+import { keptThumbnail, samples, sideBySide, thumbnail } from "./pictures.js";
+import { percent, quoted } from "./words.js";
 
-const STEPS = { groups: 6, kept: 24, suspects: 8 };
-const shown = { ...STEPS };
-const forms = new Map(); // by the images that each shows, so that polling undoes no choice
+let isOn = false;
+let finished = 0; // forms, so that what is left of a group gets a fresh one
+
+const groups = pagedList({
+  layout: "column", step: 4, row: groupForm, key: (group) => group.images[0],
+  look: (group) => [group.images, group.likely_new, group.nearest_label, group.fresh],
+  empty: (page) => (page.pending ? "A worker is grouping the kept images." : isOn && "No groups yet. They form as similar images that are unlike every class are classified."),
+});
+const kept = pagedList({ layout: "thumbs.captioned", step: 12, row: keptFigure, empty: "None is kept yet." });
+const suspects = pagedList({ step: 5, row: suspectRow, empty: (page) => (page.pending ? "A worker is checking the labels." : "No label is in doubt.") });
+for (const [id, list] of Object.entries({ groups, kept, suspects })) byId(id).append(list.node);
 
 export async function drawReview({ status }) {
-  const [groups, kept, suspects] = await Promise.all([
-    get(`review/groups?limit=${shown.groups}`), get(`review?limit=${shown.kept}`), get(`suspects?limit=${shown.suspects}`)]);
-  byId("review-off").hidden = status.review_size > 0;
-  byId("kept-card").hidden = !kept.items.length;
-  drawGroups(groups.items);
-  const none = status.review_size > 0 && "No groups yet. They form as similar images that are unlike every class are classified.";
-  show("groups-note", [groups.items.length, groups.pending, groups.next, none], () => [
-    !groups.items.length && el("p.muted", groups.pending ? "A worker is grouping the kept images." : none),
-    more("groups", groups)]);
-  show("kept", kept, () => [el(".thumbs", kept.items.map(keptButton)), more("kept", kept)]);
-  show("suspects", suspects, () => [
-    suspects.items.map(suspectRow),
-    !suspects.items.length && el("p.muted", suspects.pending ? "A worker is checking the labels." : "No label is in doubt."),
-    more("suspects", suspects)]);
-  return groups.pending || suspects.pending;
+  isOn = status.review_size > 0;
+  byId("review-off").hidden = isOn;
+  const [grouped, keptPage, suspected] = await Promise.all([drawGroups(), kept.show(pages("review", get)), suspects.show(pages("suspects", get))]);
+  byId("kept-card").hidden = !isOn && keptPage?.items.length === 0;
+  return grouped?.pending || suspected?.pending;
 }
 
-function more(list, page) {
-  const grow = () => act(() => void (shown[list] = Math.min(1000, shown[list] + STEPS[list])));
-  return page.next && el("p.more", button("More", grow));
-}
-
-function drawGroups(groups) {
-  const host = byId("groups");
-  // A form in use stays as it is, although a worker may have regrouped its images.
-  const inUse = [...host.children].filter((form) => !form.dataset.done && (form.dataset.touched || form.contains(document.activeElement)));
-  const taken = new Set(inUse.flatMap((form) => form.images));
-  const wanted = groups.filter((group) => !group.images.some((id) => taken.has(id))).map((group) => {
-    const key = JSON.stringify([group.images, group.likely_new, group.nearest_label]);
-    if (!forms.has(key) || forms.get(key).dataset.done) forms.set(key, groupForm(group));
-    return forms.get(key);
+async function drawGroups() {
+  let moveOn = false;
+  const page = await groups.show(async (limit) => {
+    const found = await pages("review/groups", get)(limit);
+    const forms = [...groups.body.children];
+    const done = forms.filter((form) => form.dataset.done);
+    moveOn = done.some((form) => form.contains(document.activeElement));
+    finished += done.length;
+    const keep = (group) => forms.find((form) => !form.dataset.done && form.group.images[0] === group.images[0])?.group.fresh;
+    const items = found.items.map((group) => ({ ...group, fresh: keep(group) ?? finished }));
+    // A form in use stays as and where it is, although a worker may have regrouped its images.
+    const inUse = forms.filter((form) => !form.dataset.done && (form.dataset.touched || form.contains(document.activeElement)));
+    const taken = new Set(inUse.flatMap((form) => form.group.images));
+    const others = items.filter((group) => !group.images.some((id) => taken.has(id)));
+    for (const form of inUse) others.splice(forms.indexOf(form), 0, form.group);
+    return { ...found, items: others };
   });
-  const finished = [...host.children].some((form) => form.dataset.done);
-  for (const form of [...host.children]) if (!inUse.includes(form) && !wanted.includes(form)) form.remove();
-  if (inUse.length) host.append(...wanted.filter((form) => !form.isConnected));
-  else if (wanted.some((form, at) => host.children[at] !== form)) fill(host, wanted);
-  for (const [key, form] of forms) if (!form.isConnected) forms.delete(key);
-  if (finished) host.querySelector("input[type=text]")?.focus({ preventScroll: true });
+  if (moveOn) groups.body.querySelector("input[type=text]")?.focus();
+  return page;
 }
 
-function keptButton(image) {
+function keptFigure(image) {
   const answer = image.unknown ? "unknown" : `${image.label}, ${percent(image.confidence)}`;
-  return Object.assign(button(keptThumbnail(image.id, answer), () => labelKept(image), "link"), { title: answer });
+  const correct = () => labelKept(image, `Version ${image.model_version} said: ${answer}.`, image.unknown ? "" : image.label);
+  return el("figure", button(keptThumbnail(image.id, image.name, "large"), correct, "picture", `Label ${image.name}`), el("figcaption.small", answer));
 }
 
 function suspectRow(item) {
-  const change = (method, route, body, done) => () => act(async () => (await call(method, route, { body }), done));
+  const confirm = async () => (await call("POST", "suspects/confirm", { body: { images: [item.id] } }), `${item.name} is confirmed as ${quoted(item.label)}.`);
+  const others = (classId, label) => [label, samples(classId, label, { many: 2, except: item.id, draw: (id, name) => thumbnail(id, name, "tiny") })];
   return el(".suspect",
-    thumbnail(item.id, item.name, "large"),
-    el(".grow",
-      el("p", "Labelled ", el("strong", item.label), ", but looks like ", el("strong", item.suggested)),
-      el("p.muted.small", `${item.name}, batch ${item.batch}`),
-      el(".row.wrap",
-        button(`Relabel as ${item.suggested}`, change("PATCH", `images/${item.id}`, { label: item.suggested }, `${item.name} is now labelled ${item.suggested}.`)),
-        button("Label is right", change("POST", "suspects/confirm", { images: [item.id] }, `${item.name} is confirmed as ${item.label}.`)),
-        button("Delete", change("DELETE", `images/${item.id}`, null, `${item.name} is no longer used.`), "bad"))));
+    el(".result",
+      editable(item.id, item.name, "large"),
+      el(".grow",
+        el("p", "Labelled ", el("strong", item.label), ", but looks like ", el("strong", item.suggested)),
+        el("p.muted.small", `${item.name}, batch ${item.batch}`),
+        sideBySide(others(item.class_id, item.label), others(item.suggested_class_id, item.suggested)))),
+    el(".row.wrap.pager",
+      button(`Relabel as ${item.suggested}`, () => act(() => relabel(item, item.suggested)), "small"),
+      button("Label is right", () => act(confirm), "small"),
+      button("Delete", () => act(() => deleteImage(item)), "small.bad")));
 }

@@ -1,81 +1,90 @@
-// The promise of precision, and comparing, scoring or running versions.
+// Comparing and scoring versions, and the promise of precision.
 
-import { act } from "./actions.js";
-import { call, get, newest, save } from "./api.js";
-import { bar, byId, el, fill, onFiles, show } from "./dom.js";
+import { act, refresh } from "./acting.js";
+import { address, amend } from "./address.js";
+import { call, get, newest } from "./api.js";
+import { byId, el, fill, oneAtATime, show } from "./dom.js";
 import { evidenceView } from "./figures.js";
+import { formOf, onFiles } from "./files.js";
+import { classifyAll } from "./predictions.js";
+import { queryOf, settled } from "./reading.js";
+import { kindOf } from "./versions.js";
+import { count, note } from "./words.js";
 
-const VERSIONS_OFFERED = 100;
-const CSV_COLUMNS = ["file", "label", "confidence", "accepted", "unknown", "familiarity", "version", "id", "metadata", "error"];
+const [NONE, OLDER] = ["none", "older"];
 
-let latest = 0; // so that a slow answer does not replace a newer one
+let offered = 20;
+let examined = null; // the versions that the evidence on screen is about
 
 export async function drawTrust({ live }) {
-  const [threshold, models] = await Promise.all([get("threshold"), newest("models", VERSIONS_OFFERED)]);
+  const [threshold, versions] = await Promise.all([get("threshold"), newest("console/versions")(offered)]);
   show("promise", threshold, () => promiseNote(threshold));
   if (threshold.precision) byId("precision").defaultValue = Number((100 * threshold.precision).toFixed(4));
   byId("threshold-off").hidden = !threshold.precision;
-  const kept = models.filter((model) => !model.retired).map((model) => model.version);
-  offer("version", kept, live, kept[0]);
-  offer("against", ["", ...kept], live, kept.find((each) => each !== kept[0]) ?? "");
+  byId("examine").hidden = byId("classify-card").hidden = !live;
+  byId("nothing-to-examine").hidden = Boolean(live);
+  if (live && address().page === "trust") offerVersions(versions, live.version);
   return threshold.pending;
 }
 
 function promiseNote({ precision, promise, version }) {
-  if (version && precision !== (promise?.precision ?? null)) return el(".note.busy", "A worker is working out the threshold.");
-  if (promise) return el(promise.verdict === "promised" ? ".note.good" : ".note.warn", promise.message);
+  if (version && precision !== (promise?.precision ?? null)) return note("busy", "A worker is working out the threshold.");
+  if (promise) return note(promise.verdict === "promised" ? "good" : "warn", `Version ${version}: ${promise.message}`);
   return el("p.muted", precision ? "Each version will work out its own threshold." : "No precision is set: every answer that is not unknown is accepted.");
 }
 
-function offer(id, versions, live, preferred) {
-  const select = byId(id);
-  const chosen = select.dataset.chosen ?? String(preferred);
-  const text = (each) => (each ? `Version ${each}${each === live?.version ? " (live)" : ""}` : "No other");
-  show(id, [versions, live?.version], () => versions.map((each) => new Option(text(each), each, false, String(each) === chosen)));
+function offerVersions({ items, next }, live) {
+  const kept = items.filter((each) => each.state !== "retired");
+  const describe = (row) => [row.version, kindOf(row), count(row.classes, "class"), row.state !== "kept" && row.state].filter(Boolean).join(" · ");
+  const { version = String(live), against = String(version === String(live) ? kept.find((each) => each.version !== live)?.version ?? NONE : live) } = address().query;
+  for (const [id, chosen] of Object.entries({ version, against })) {
+    const options = new Map([...(id === "against" ? [[NONE, "No other"]] : []), ...kept.map((row) => [String(row.version), describe(row)])]);
+    if (!options.has(chosen)) options.set(chosen, chosen);
+    if (next) options.set(OLDER, "List older versions…");
+    show(id, [...options], () => [...options].map(([value, text]) => new Option(text, value)));
+    if (byId(id).value !== chosen) byId(id).value = chosen;
+  }
+  dropStaleEvidence();
 }
 
-async function examine(request) {
-  const own = ++latest;
-  fill(byId("evidence"), el(".note.busy", "Classifying the images"));
-  const view = await request().then(evidenceView, (error) => el(".note.bad", error.message));
-  if (own === latest) fill(byId("evidence"), view);
+const chosenVersions = () => ({ version: byId("version").value, against: byId("against").value });
+
+function dropStaleEvidence() {
+  if (examined !== JSON.stringify(chosenVersions())) fill(byId("evidence"));
 }
 
-async function classifyAll(files) {
-  const rows = [CSV_COLUMNS];
+// Each request gets a new element, so a late reply can only fill one that has left the page.
+async function examine(request, files) {
+  const { version, against } = chosenVersions();
+  amend({ version, against }); // or a new live version would change them under the figures
+  examined = JSON.stringify({ version, against });
+  const slot = el("", note("busy", "Classifying the images"));
+  fill(byId("evidence"), slot);
   try {
-    for (const [at, file] of files.entries()) {
-      fill(byId("classifying"), bar(at / files.length));
-      const name = file.webkitRelativePath || file.name;
-      const row = await call("POST", "classify?top_k=1", { body: file }).then(
-        ({ model_version: version, predictions: [it] }) => ({ ...it, version, metadata: Object.keys(it.metadata).length ? JSON.stringify(it.metadata) : "" }),
-        (error) => ([413, 422].includes(error.status) ? { error: error.message } : Promise.reject(error)));
-      rows.push(CSV_COLUMNS.map((column) => (column === "file" ? name : row[column] ?? "")));
-    }
-  } finally {
-    fill(byId("classifying"));
-    const text = rows.map((row) => `${row.map(csvCell).join(",")}\r\n`).join("");
-    if (rows.length > 1) save(new Blob(["\ufeff", text], { type: "text/csv" }), "predictions.csv");
+    fill(slot, evidenceView(await request(version, against === NONE ? "" : against), { files }));
+  } catch (failure) {
+    fill(slot, note("bad", failure.message));
   }
 }
 
-// The apostrophe keeps a spreadsheet from taking a name for a formula.
-const csvCell = (cell) => (typeof cell === "string" ? `"${cell.replace(/^[=+\-@\t\r]/, "'$&").replaceAll('"', '""')}"` : cell);
-
 export function startTrust() {
-  const route = (verb) => `models/${byId("version").value}/${verb}${byId("against").value && `?against=${byId("against").value}`}`;
-  for (const select of [byId("version"), byId("against")]) select.onchange = () => (select.dataset.chosen = select.value);
-  byId("compare").onclick = () => examine(() => get(route("compare")));
-  onFiles("evaluate-input", (files) => {
-    const body = new FormData();
-    for (const file of files) body.append("files", file, file.webkitRelativePath);
-    examine(() => call("POST", route("evaluate"), { body }));
-  });
-  onFiles("classify-input", (files) => act(() => classifyAll(files.filter((file) => !file.name.startsWith(".")))));
-  byId("threshold-form").onsubmit = (event) => {
-    event.preventDefault();
-    const precision = Number((byId("precision").valueAsNumber / 100).toFixed(6));
-    act(() => call("PUT", "threshold", { body: { precision } }));
-  };
-  byId("threshold-off").onclick = () => act(() => call("DELETE", "threshold"));
+  for (const select of [byId("version"), byId("against")]) {
+    select.onchange = () => {
+      if (select.value === OLDER) offered *= 4;
+      else amend(chosenVersions());
+      dropStaleEvidence();
+      refresh();
+    };
+  }
+  document.addEventListener("erased", () => fill(byId("evidence")));
+  byId("compare").onclick = () => examine((version, against) => call("GET", `models/${version}/compare?against=${against || version}`));
+  onFiles("evaluate-input", (files) => examine((version, against) => settled(
+    (options) => call("POST", `models/${version}/evaluate?${queryOf({ ...options, against })}`, { body: formOf(files), harmless: true }), {}), files));
+  onFiles("classify-input", (files) => act(() => classifyAll(files, byId("classifying"))));
+  byId("threshold-form").onsubmit = oneAtATime(byId("threshold-set"), () => act(async () => {
+    const wanted = byId("precision").valueAsNumber;
+    await call("PUT", "threshold", { body: { precision: Number((wanted / 100).toFixed(6)) } });
+    return `Accepted answers are to be right ${wanted}% of the time.`;
+  }));
+  byId("threshold-off").onclick = oneAtATime(byId("threshold-off"), () => act(async () => (await call("DELETE", "threshold"), "No precision is asked for any more.")));
 }

@@ -16,6 +16,7 @@ from everclass_core.records import Batch, Split
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, file_body, follow_up
 from everclass_serving.uploads.body import parts_of
+from everclass_serving.uploads.duplicates import name_duplicates
 from everclass_serving.uploads.intake import Intake
 from everclass_serving.uploads.spooling import spooled
 
@@ -75,11 +76,13 @@ async def upload_batch(
         batch = add_batch(
             context.index, intake.uploads, intake.skipped, split, actor, dry_run=dry_run
         )
+        duplicates = name_duplicates(context.index, intake.uploads, batch)
         intake.uploads.clear()
         return Receipt(
             **dict(batch.but(id=0, job=0) if dry_run else batch),
             dry_run=dry_run,
             found=found,
+            duplicate_files=duplicates,
             sources=intake.sources,
             warnings=intake.warnings,
         )

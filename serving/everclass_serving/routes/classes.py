@@ -88,14 +88,16 @@ def list_images(
     def read(state: State) -> Page[ImageInfo]:
         Catalog(state).existing(id)
         kept = live_exemplars(state)
-        digests = state.class_images(id).page(cursor, None if exemplars else limit + 1)
-        if exemplars:
-            digests = [digest for digest in digests if digest in kept]
-        images = describe_images(state, state.images.many(digests[:limit]), kept)
-        return Page(
-            items=[i for i in images if i.class_id == id and (i.exemplar or not exemplars)],
-            next=digests[limit - 1] if len(digests) > limit else None,
-        )
+        found: list[ImageInfo] = []
+        after, wanted = cursor, limit + 1
+        # The class also lists the images of batches that are set aside, which fill no page.
+        while len(found) <= limit and (digests := state.class_images(id).page(after, wanted)):
+            after, wanted = digests[-1], 4 * wanted
+            if exemplars:
+                digests = [digest for digest in digests if digest in kept]
+            images = describe_images(state, state.images.many(digests), kept)
+            found += [i for i in images if i.class_id == id and (i.exemplar or not exemplars)]
+        return Page(items=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
     return context.index.read(read)
 

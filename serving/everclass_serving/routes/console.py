@@ -5,7 +5,10 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse
 
+from everclass_serving.routes import console_data
+
 router = APIRouter(include_in_schema=False)
+router.include_router(console_data.router)
 
 _FILES = {path.name: path for path in (Path(__file__).parents[1] / "console").iterdir()}
 _TYPES = {

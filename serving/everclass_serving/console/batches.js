@@ -1,0 +1,70 @@
+// Batches: their rows, what each brought, and withdrawing one.
+
+import { act, ask } from "./acting.js";
+import { call, get, pages } from "./api.js";
+import { classWithId } from "./catalog.js";
+import { button, el, folded, pill } from "./dom.js";
+import { filesOf, namesOf, tableOf } from "./list.js";
+import { count, note, number, someOf, when } from "./words.js";
+
+const MAX_STORED_SKIPS = 1000;
+const STATES = { active: ["active", "good"], "head-only": ["head only", "warn"], aside: ["set aside", ""] };
+
+// Its classes under today's names, with its images of each. If all are gone, those that it came with.
+function contents(batch) {
+  const counts = new Map();
+  for (const [id, n] of [batch.training_by_class, batch.held_out_by_class, batch.repeated_by_class].flatMap(Object.entries)) {
+    const label = classWithId(id)?.label;
+    if (label) counts.set(label, (counts.get(label) ?? 0) + n);
+  }
+  return counts.size ? [...counts] : Object.entries(batch.classes);
+}
+
+export function batchTitle(batch) {
+  const noun = batch.feedback ? "feedback image" : batch.split === "test" ? "test image" : "image";
+  const labels = contents(batch).map(([label]) => label);
+  const images = batch.accepted || !batch.duplicates ? count(batch.accepted, noun) : count(batch.duplicates, `repeated ${noun}`);
+  return labels.length ? `${images} of ${someOf(labels)}` : images;
+}
+
+export const batchRow = (batch) => el("",
+  el(".row.wrap",
+    el(".grow.lead", el("strong", `Batch ${batch.id}`), " ", pill(...STATES[batch.state])),
+    button("Details", () => ask({ title: `Batch ${batch.id}`, body: details(batch) }), "small"),
+    batch.state !== "aside" && button("Withdraw", () => withdraw(batch), "small"),
+    batch.state !== "active" && button("Retry", () => retry(batch.job), "small")),
+  el("", batchTitle(batch)),
+  el(".muted.small", [
+    when(batch.created_at),
+    batch.duplicates > 0 && `${number(batch.duplicates)} already here`,
+    batch.skipped.length > 0 && `${skips(batch)} skipped`,
+  ].filter(Boolean).join(" · ")));
+
+const skips = ({ skipped }) => `${number(skipped.length)}${skipped.length >= MAX_STORED_SKIPS ? " or more" : ""}`;
+
+const classTable = (batch) => tableOf(["Class", "Images"], contents(batch).map(([label, n]) => [label, number(n)]), "No images.");
+
+const details = (batch) => [
+  el("p", `${batchTitle(batch)}, from ${when(batch.created_at)}.`),
+  batch.state === "head-only" && el("p.muted", "The live head knows it, but no phase has trained on it. Retry runs that phase."),
+  classTable(batch),
+  batch.skipped.length > 0 && folded(`${skips(batch)} skipped`, filesOf(batch.skipped), true),
+  batch.duplicates > 0 && folded(`${number(batch.duplicates)} already here`,
+    filesOf(pages(`console/batches/${batch.id}/duplicates`), "None of them is in an earlier batch: the upload held them twice."), true),
+];
+
+export const retry = (job) => act(async () => (await call("POST", `jobs/${job}/retry`), `Job ${job} is queued again.`));
+
+const withdraw = (batch) => act(async () => {
+  const lost = await get(`console/batches/${batch.id}/losses`);
+  const run = async () => `Batch ${batch.id} is set aside. ${(await call("POST", `batches/${batch.id}/withdraw`)).effect.message}`;
+  return ask({
+    title: `Withdraw batch ${batch.id}?`,
+    body: [
+      el("p", "Its images stop being used, unless another batch sent them too. You can retry it."),
+      lost.length ? el(".note.warn", el("p", `The live model loses ${count(lost.length, "class")}:`), namesOf(lost)) : note("good", "No class is lost."),
+      classTable(batch),
+    ],
+    choices: [{ text: "Withdraw", danger: true, run }],
+  });
+});

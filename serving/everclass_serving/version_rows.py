@@ -1,0 +1,113 @@
+"""Versions as the console lists them: enough to choose one, at a size that suits polling."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal, Self
+
+from everclass_core.index.catalog.catalog import Catalog
+from everclass_core.index.jobs.queue import unfinished_jobs
+from everclass_core.index.log import WORKER
+from everclass_core.index.storage.index import Index
+from everclass_core.index.storage.schema import State
+from everclass_core.records import Accuracies, LogEntry, Record, Version
+
+_LABELS_SHOWN = 3
+_CLOCK_SKEW = timedelta(minutes=1)  # between the machines that write the log
+
+
+class SomeLabels(Record):
+    first: list[str]
+    count: int
+
+    @classmethod
+    def of(cls, labels: list[str]) -> Self:
+        return cls(first=labels[:_LABELS_SHOWN], count=len(labels))
+
+
+class Copied(Record):
+    """An edit or a promotion stores a version again, with the classes as they then are."""
+
+    action: str
+    detail: str
+    of: int | None  # the version that was promoted; None for an edit of the live one
+
+
+class VersionRow(Record):
+    version: int
+    kind: Literal["full", "quick"]
+    state: Literal["live", "waiting", "retired", "rejected", "kept"]
+    rejected: str | None
+    copied: Copied | None
+    classes: int
+    newest: SomeLabels
+    lacks: SomeLabels  # of the live version's classes
+    accuracy: Accuracies
+    feedback: Accuracies
+    created_at: datetime
+
+
+def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
+    feedback = dict(zip(numbers, index.traffic.feedback_accuracies(numbers), strict=True))
+
+    def read(state: State) -> list[VersionRow]:
+        versions, catalog = [*state.versions.many(numbers).values()], Catalog(state)
+        catalog.classes.all()  # one read, in place of one for each class
+        live, evaluations = state.live_version(), state.evaluations.many(numbers)
+        states, copies = _states(state, versions), _copies(state, versions)
+        in_service = {each.id: each.label for each in live.classes} if live else {}
+        rows = []
+        for version in versions:
+            newest, own = version.new_class_ids, {each.id for each in version.classes}
+            known = own | {catalog.successor(each) for each in own - in_service.keys()}
+            lacks = [label for each, label in in_service.items() if each not in known]
+            rows.append(
+                VersionRow(
+                    version=version.id,
+                    kind=version.kind,
+                    state=states[version.id],
+                    rejected=version.rejected,
+                    copied=copies.get(version.id),
+                    classes=len(own),
+                    newest=SomeLabels.of([c.label for c in version.classes if c.id in newest]),
+                    lacks=SomeLabels.of(lacks),
+                    accuracy=evaluations[version.id].accuracy,
+                    feedback=feedback[version.id],
+                    created_at=version.created_at,
+                )
+            )
+        return rows
+
+    return index.read(read) if numbers else []
+
+
+def _states(state: State, versions: list[Version]) -> dict[int | None, str]:
+    stages = [stage for job in unfinished_jobs(state) for stage in (job.quick, job.full) if stage]
+    return {
+        **{each.id: "rejected" if each.rejected else "kept" for each in versions},
+        **{stage.version: "waiting" for stage in stages if stage.outcome == "ready"},
+        **dict.fromkeys(state.retired.all(), "retired"),
+        state.current.get(): "live",
+    }
+
+
+def _copies(state: State, versions: list[Version]) -> dict[int, Copied]:
+    """Only the log tells a copy from a quick version: an operator's action first made it live."""
+
+    def position(time: datetime) -> int:
+        return 1 + bisect_left(range(1, len(state.log) + 1), time, key=lambda n: state.log[n].at)
+
+    times = [each.created_at for each in versions]
+    window = range(position(min(times) - _CLOCK_SKEW), position(max(times) + _CLOCK_SKEW))
+    first: dict[int, LogEntry] = {}
+    for entry in state.log.many(window).values():
+        if entry.version:
+            first.setdefault(entry.version, entry)
+    copies = {}
+    for number, entry in first.items():
+        named = entry.action in ("promote", "rollback") and re.match(r"Version (\d+)", entry.detail)
+        original = int(named[1]) if named else None
+        if entry.actor != WORKER and original != number:
+            copies[number] = Copied(action=entry.action, detail=entry.detail, of=original)
+    return copies
