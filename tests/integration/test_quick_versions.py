@@ -126,4 +126,4 @@ def test_a_known_class_under_a_new_name_is_pointed_out(settings, index):
     warning, fall = index.jobs[2].warnings
     assert (fall.code, fall.labels) == ("class_fell", ["red"])
     assert (warning.code, warning.label, warning.looks_like) == ("look_alike", "crimson", "red")
-    assert f"{warning.share:.0%} of the images" in warning.message
+    assert f"{round(34 * warning.share)} of its 34 training images" in warning.message

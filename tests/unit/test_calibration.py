@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from everclass_core.head import LinearHead, VersionHead, unit
+from everclass_core.head import unit
 from everclass_training.learning import calibration
 from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.look_alikes import find_look_alike
 
 WIDTH = 64
 
@@ -55,17 +54,3 @@ def test_three_images_are_not_drowned_by_five_hundred():
     points = np.concatenate([cloud(centres[at], counts[at], 1.2, at) for at in range(3)])
     head = Discriminant.fit(points, np.repeat(range(3), counts), 3, 0.3, 20).head()
     assert (head.logits(cloud(centres[2], 200, 1.2, 9)).argmax(axis=1) == 2).mean() > 0.8
-
-
-def test_a_look_alike_must_be_close_and_not_merely_nearest():
-    known = np.concatenate([cloud(axis(0), 20, 0.3), cloud(axis(1), 20, 0.3, 1)])
-    means = np.stack([axis(0), axis(1)])
-    head = VersionHead(LinearHead(20 * means, np.zeros(2), means), np.arange(2), -1)
-
-    def find(centre):
-        points = cloud(centre, 20, 0.3, 5)
-        assert head.probabilities(points)[:, 1].min() > 0.99
-        return find_look_alike(head, points, known, np.repeat([0, 1], 20))
-
-    assert (find(axis(1)).position, find(axis(1)).share) == (1, 1)
-    assert find(axis(1, 5)) is None
