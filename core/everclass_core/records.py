@@ -296,6 +296,9 @@ class Accuracy(Record):
         description="`upload` if any of them was held out of a training upload: such photos "
         "nearly repeat the ones learned, so the figure is optimistic."
     )
+    n_upload: int | None = Field(
+        default=None, description="How many of them were; null if that was not counted."
+    )
 
 
 class Accuracies(Record):

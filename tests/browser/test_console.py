@@ -1,12 +1,11 @@
 """The console in headless Chromium, on `everclass up` with real digits."""
 
-import base64
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import press
+from tests.support.browser import MARKUP, drop, open_class, press
 from tests.support.pictures import noise, training_digits, unseen_digits, write_files, zipped
 from tests.support.processes import Up, serving
 from tests.support.uploads import files_of
@@ -14,22 +13,6 @@ from tests.support.uploads import files_of
 pytestmark = pytest.mark.browser
 
 KEY = "a key for tests"
-MARKUP = "<img src=x onerror=alert(1)>"
-
-_DROP = """(zone, files) => {
-  const dataTransfer = new DataTransfer();
-  for (const [name, text] of files) {
-    dataTransfer.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], name));
-  }
-  zone.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
-}"""
-
-
-def drop(page, zone, files):
-    encoded = [
-        [name.split("/")[-1], base64.b64encode(data).decode()] for name, data in files.items()
-    ]
-    page.locator(zone).evaluate(_DROP, encoded)
 
 
 def test_upload_wait_classify_and_roll_back(page, tmp_path):
@@ -43,14 +26,14 @@ def test_upload_wait_classify_and_roll_back(page, tmp_path):
         press(dialog, "Sign in")
         expect(page.get_by_text("Try a photo")).to_be_visible()
         expect(page.locator("#teach-drop")).to_be_hidden()
-        press(page, "Use another key")
+        press(page, "Sign out")
         page.get_by_label("API key").fill(KEY)
         press(dialog, "Sign in")
         expect(page.get_by_text("Teach it two classes to begin")).to_be_visible()
 
         first = training_digits("zero", "one") | {"one/notes.txt": b"text"}
         page.locator("#folder-input").set_input_files(write_files(tmp_path / "photos", first))
-        expect(dialog.locator("tr")).to_have_text(["ClassTrainTest", "one200", "zero200"])
+        expect(dialog.locator("tr")).to_have_text(["ClassTrainTest", "one new200", "zero new200"])
         press(dialog, "Teach")
         expect(page.locator("#receipt")).to_contain_text(
             "40 images of 2 classes accepted, 1 skipped"
@@ -59,7 +42,7 @@ def test_upload_wait_classify_and_roll_back(page, tmp_path):
 
         page.get_by_label("Label", exact=True).fill(MARKUP)
         drop(page, "#teach-drop", training_digits("two"))
-        expect(dialog.locator("td").first).to_have_text(MARKUP)
+        expect(dialog.locator("td").first).to_have_text(f"{MARKUP} new")
         press(dialog, "Teach")
         expect(page.locator(".job").first).to_contain_text(f"20 images of {MARKUP}")
         expect(state).to_have_text("Version 4 is live")
@@ -68,8 +51,8 @@ def test_upload_wait_classify_and_roll_back(page, tmp_path):
         expect(page.locator("#answer .small").nth(1)).to_contain_text(MARKUP)
 
         page.get_by_role("link", name="Classes").click()
-        press(page, MARKUP)
-        expect(page.locator("#class-card h2")).to_contain_text(MARKUP)
+        open_class(page, MARKUP)
+        page.get_by_label("Only exemplars").check()
         expect(page.locator("#class-card img[src^='blob:']")).to_have_count(17)
         press(page.locator("#class-card"), "Rename")
         page.get_by_label("New label").fill("two")
@@ -77,11 +60,11 @@ def test_upload_wait_classify_and_roll_back(page, tmp_path):
         expect(state).to_have_text("Version 5 is live")
 
         press(page.locator("header"), "Roll back")
-        expect(dialog).to_contain_text("It does not know: two.")
+        expect(dialog).to_contain_text("It does not know 1 live class:two")
         press(dialog, "Roll back")
         expect(state).to_have_text("Version 2 is live")
         page.get_by_role("link", name="History").click()
-        expect(page.locator("#log")).to_contain_text(re.compile(r"console \(127.0.0.1\)rollback"))
+        expect(page.locator("#log")).to_contain_text(re.compile(r"rollback.*console \(127.0.0.1\)"))
 
         page.get_by_role("link", name="Overview").click()
         page.get_by_label("Label", exact=True).fill("nought")
@@ -105,10 +88,10 @@ def test_the_preview_asks_what_is_unclear_and_stores_nothing_until_told(page, se
         page.get_by_label("The column of labels").fill("kind")
         press(dialog, "Read again")
         expect(dialog).to_contain_text("t.csv was read as")
-        press(dialog, "Change the encoding")
+        press(dialog, "Options")
         page.get_by_label("An encoding").fill("gbk")
         press(dialog, "Read again")
-        expect(dialog.locator("tr")).to_have_text(["ClassTrainTest", "fig11", "西瓜10"])
+        expect(dialog.locator("tr")).to_have_text(["ClassTrainTest", "fig new11", "西瓜 new10"])
         expect(dialog).to_contain_text("from t.csv; column kind; split by split; ignored: colour")
         assert len(index.batches) == 0
         press(dialog, "Teach")

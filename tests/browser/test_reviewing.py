@@ -1,37 +1,19 @@
 """Groups, suspects, evidence and the rest of the loop in Chromium, on the colour model."""
 
 import csv
+import re
 import tarfile
 
 import pytest
 from playwright.sync_api import expect
 
-from everclass_serving import observer
 from everclass_training.worker.analysis.auditing import Auditor
 from everclass_training.worker.analysis.grouping import Grouper
-from tests.support.browser import press
-from tests.support.lanes import Lanes
+from tests.support.browser import MARKUP, open_class, press
 from tests.support.pictures import photos, shades, swatch, write_files
 from tests.support.service import client_of_own_service
 
 pytestmark = pytest.mark.browser
-
-MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def lanes(settings):
-    lanes = Lanes(settings)
-    lanes.learn(red=20, green=20)
-    lanes.learn(blue=20)
-    return lanes
-
-
-@pytest.fixture
-def client(lanes, settings, monkeypatch):
-    monkeypatch.setattr(observer, "_SAME_SCENE", 1e-5)  # shades lie as close as frames of a scene
-    with client_of_own_service(settings, review_size=100) as client:
-        yield client
 
 
 def keep(client, settings, index, images):
@@ -96,11 +78,11 @@ def test_a_promotion_shows_the_comparison_and_does_just_what_it_previewed(page, 
     expect(page.locator("#jobs")).to_contain_text("fell sharply: 'blue' from 100%")
     press(page.locator("#jobs"), "Promote")
     expect(dialog).to_contain_text(f"Version 5 lost {lost} images and gained 0")
-    expect(dialog).to_contain_text("It adds: navy.")
+    expect(dialog).to_contain_text("It adds 1 class:navy")
     expect(dialog.locator("figure")).to_have_count(lost)
     client.rename_class("red", "crimson")
     press(dialog, "Promote")
-    expect(page.locator("#outcome")).to_contain_text("The live version is 6, not 4 as expected")
+    expect(dialog).to_contain_text("The live version is 6, not 4 as expected")
     assert client.model().version == 6
 
 
@@ -139,8 +121,7 @@ def test_feedback_metadata_erasure_download_and_a_rebuilds_recipe(page, client, 
     dialog, outcome = page.locator("dialog"), page.locator("#outcome")
     index.transact(lambda tx: tx.recipes.add(["small"]))
     page.goto(f"{client.url}/#classes")
-    press(page, "red")
-    expect(page.locator("#class-card h2")).to_contain_text("red")
+    open_class(page, "red")
     press(page, "Edit metadata")
     page.get_by_label("Key").first.fill("sku")
     page.get_by_label("Value").first.fill(MARKUP)
@@ -156,7 +137,9 @@ def test_feedback_metadata_erasure_download_and_a_rebuilds_recipe(page, client, 
     expect(dialog).to_contain_text("This cannot be undone")
     press(dialog, "Erase")
     expect(dialog).to_contain_text("Earlier backups hold it")
-    press(dialog, "Close")
+    press(dialog, "Retire versions")
+    press(dialog, "Retire")
+    expect(outcome).to_contain_text(re.compile("[1-9] versions? retired"))
     with page.expect_download() as download:
         press(page, "Download all images")
     with tarfile.open(download.value.path()) as tar:
