@@ -28,6 +28,7 @@ def test_the_overview_can_be_read_and_starts_with_trying(page, client):
     expect(page.locator("#chart text").first).to_be_visible()
     assert page.locator("#chart text").first.bounding_box()["height"] >= 12
     expect(page.locator("#try-drop")).to_be_in_viewport(ratio=1)
+    assert page.locator("#try-card").bounding_box()["width"] > 340
 
 
 def test_a_class_is_found_opened_in_view_and_remembered(page, client, lanes):

@@ -5,12 +5,12 @@ import { cached } from "./api.js";
 import { classes, classWithId, search } from "./catalog.js";
 import { download, importMetadata } from "./class_actions.js";
 import { drawCard, focusCard } from "./class_card.js";
-import { bar, byId, el, fill, focus, oneAtATime, pill } from "./dom.js";
+import { bar, byId, el, focus, oneAtATime, pill } from "./dom.js";
 import { onFiles } from "./files.js";
 import { editable } from "./image_actions.js";
 import { pagedList } from "./list.js";
 import { samples, sideBySide } from "./pictures.js";
-import { basis, count, note, percent, quoted } from "./words.js";
+import { basis, count, percent, quoted } from "./words.js";
 
 const MAX_CONFUSIONS = 50; // the service keeps no more
 
@@ -36,7 +36,9 @@ export function startClasses() {
     list.rewind();
     drawList();
   };
-  byId("class-card").onkeydown = (event) => event.key === "Escape" && byId("all-classes").click();
+  byId("class-card").onkeydown = (event) => {
+    if (event.key === "Escape") byId("all-classes").click();
+  };
   byId("download").onclick = oneAtATime(byId("download"), download);
   onFiles("metadata-input", ([[, file]]) => importMetadata(file));
 }
@@ -53,7 +55,6 @@ export async function drawClasses({ live }) {
   const none = { classes: [], confusions: [] };
   let problem = null;
   const breakdown = live ? await cached(`models/${live.version}/breakdown`).catch((failure) => ((problem = failure), none)) : none;
-  if (byId("scores-problem").hasChildNodes() !== Boolean(problem)) fill(byId("scores-problem"), problem && note("bad", `No scores. ${problem.message}`));
   scores = new Map(breakdown.classes.map((each) => [each.class_id, each.accuracy]));
   // A rename keeps a version's scores, so the labels come from the catalog.
   confusions.show(problem ? () => Promise.reject(problem) : breakdown.confusions.map((pair) => ({
@@ -64,6 +65,7 @@ export async function drawClasses({ live }) {
   })));
   byId("confusions-cut").hidden = breakdown.confusions.length < MAX_CONFUSIONS;
   await drawList();
+  if (problem) throw problem; // the classes can be managed without their scores
 }
 
 function drawList() {

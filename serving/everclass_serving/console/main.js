@@ -51,12 +51,9 @@ async function poll(own) {
   if (own !== round) return false;
   const live = latest?.items[0] ?? null;
   drawFrame(status, live);
-  const pending = await PAGES[page]({ status, live });
-  showBanners([
-    status.paused && "Paused: new versions wait until you promote them or resume.",
-    !status.workers && "No worker is running, so nothing is learned. Start one with `everclass worker`.",
-    status.load_error,
-  ]);
+  let problem = null;
+  const pending = await PAGES[page]({ status, live }).catch((failure) => void (problem = failure.message));
+  if (own === round) show("page-problem", problem, () => problem && note("bad", `${problem} This page may be out of date.`));
   return pending || status.open_jobs > 0;
 }
 
@@ -66,6 +63,11 @@ function drawFrame(status, live) {
   showState(...(live ? [`Version ${live.version} is live`, "good"] : ["No model yet", ""]));
   Object.assign(byId("pause"), { hidden: !live && !paused, textContent: paused ? "Resume" : "Pause" });
   byId("rollback").hidden = !live;
+  showBanners([
+    paused && "Paused: new versions wait until you promote them or resume.",
+    !status.workers && "No worker is running, so nothing is learned. Start one with `everclass worker`.",
+    status.load_error,
+  ]);
   const serving = status.serving_version && `Serving version ${status.serving_version} on ${status.provider}`;
   const facts = [serving, count(status.workers, "worker"), count(status.open_jobs, "open job")].filter(Boolean);
   show("service", facts, () => facts.map((fact) => el("span", fact)));
