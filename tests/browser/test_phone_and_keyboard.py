@@ -128,7 +128,7 @@ def test_no_screen_overflows_or_has_a_serious_violation(page, client, lanes, set
     check("#versions .rows > *")
     press(page, "Roll back")
     check("dialog .evidence")
-    press(page, "Cancel")
+    press(page.locator("dialog"), "Cancel")
     page.goto(f"{client.url}/#classes")
     check("#confusions img")
     open_class(page, "A" * 80)
