@@ -13,6 +13,8 @@ from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
 from everclass_core.records import Accuracies, LogEntry, Record, Version
 
+VersionState = Literal["live", "waiting", "retired", "rejected", "kept"]
+
 _LABELS_SHOWN = 3
 _CLOCK_SKEW = timedelta(minutes=1)  # between the machines that write the log
 
@@ -26,20 +28,21 @@ class SomeLabels(Record):
         return cls(first=labels[:_LABELS_SHOWN], count=len(labels))
 
 
-class Copied(Record):
-    """An edit or a promotion stores a version again, with the classes as they then are."""
+class Origin(Record):
+    """Of a version that no job made."""
 
-    action: str
-    detail: str
-    of: int | None  # the version that was promoted; None for an edit of the live one
+    cause: str
+    is_copy: bool  # an edit or a promotion stored a version again, with the classes as they were
+    copy_of: int | None = None  # the version that was promoted
 
 
 class VersionRow(Record):
     version: int
     kind: Literal["full", "quick"]
-    state: Literal["live", "waiting", "retired", "rejected", "kept"]
+    state: VersionState
     rejected: str | None
-    copied: Copied | None
+    made_for: list[int]
+    origin: Origin | None
     classes: int
     newest: SomeLabels
     lacks: SomeLabels  # of the live version's classes
@@ -55,7 +58,7 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
         versions, catalog = [*state.versions.many(numbers).values()], Catalog(state)
         catalog.classes.all()  # one read, in place of one for each class
         live, evaluations = state.live_version(), state.evaluations.many(numbers)
-        states, copies = _states(state, versions), _copies(state, versions)
+        states, origins = _states(state, versions), _origins(state, versions)
         in_service = {each.id: each.label for each in live.classes} if live else {}
         rows = []
         for version in versions:
@@ -68,7 +71,8 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
                     kind=version.kind,
                     state=states[version.id],
                     rejected=version.rejected,
-                    copied=copies.get(version.id),
+                    made_for=version.made_for or [],
+                    origin=origins.get(version.id),
                     classes=len(own),
                     newest=SomeLabels.of([c.label for c in version.classes if c.id in newest]),
                     lacks=SomeLabels.of(lacks),
@@ -82,7 +86,7 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
     return index.read(read) if numbers else []
 
 
-def _states(state: State, versions: list[Version]) -> dict[int | None, str]:
+def _states(state: State, versions: list[Version]) -> dict[int | None, VersionState]:
     stages = [stage for job in unfinished_jobs(state) for stage in (job.quick, job.full) if stage]
     return {
         **{each.id: "rejected" if each.rejected else "kept" for each in versions},
@@ -92,8 +96,8 @@ def _states(state: State, versions: list[Version]) -> dict[int | None, str]:
     }
 
 
-def _copies(state: State, versions: list[Version]) -> dict[int, Copied]:
-    """Only the log tells a copy from a quick version: an operator's action first made it live."""
+def _origins(state: State, versions: list[Version]) -> dict[int, Origin | None]:
+    """Copies and refits are stored as quick versions. Only the log tells what made each live."""
 
     def position(time: datetime) -> int:
         return 1 + bisect_left(range(1, len(state.log) + 1), time, key=lambda n: state.log[n].at)
@@ -104,10 +108,15 @@ def _copies(state: State, versions: list[Version]) -> dict[int, Copied]:
     for entry in state.log.many(window).values():
         if entry.version:
             first.setdefault(entry.version, entry)
-    copies = {}
-    for number, entry in first.items():
-        named = entry.action in ("promote", "rollback") and re.match(r"Version (\d+)", entry.detail)
-        original = int(named[1]) if named else None
-        if entry.actor != WORKER and original != number:
-            copies[number] = Copied(action=entry.action, detail=entry.detail, of=original)
-    return copies
+    return {number: _origin(entry) for number, entry in first.items()}
+
+
+def _origin(entry: LogEntry) -> Origin | None:
+    if entry.actor == WORKER:
+        refit = re.fullmatch(r"Version \d+ \(quick\), (\D+)", entry.detail)
+        return Origin(cause=refit[1], is_copy=False) if refit else None
+    named = entry.action in ("promote", "rollback") and re.match(r"Version (\d+)", entry.detail)
+    original = int(named[1]) if named else None
+    if original == entry.version:
+        return None
+    return Origin(cause=f"{entry.action}: {entry.detail}", is_copy=True, copy_of=original)

@@ -3,7 +3,7 @@
 import { act, ask } from "./acting.js";
 import { call, get, pages } from "./api.js";
 import { classWithId } from "./catalog.js";
-import { button, el, folded, pill } from "./dom.js";
+import { button, el, entry, folded, pill } from "./dom.js";
 import { filesOf, namesOf, tableOf } from "./list.js";
 import { count, note, number, someOf, when } from "./words.js";
 
@@ -27,18 +27,19 @@ export function batchTitle(batch) {
   return labels.length ? `${images} of ${someOf(labels)}` : images;
 }
 
-export const batchRow = (batch) => el("",
-  el(".row.wrap",
-    el(".grow.lead", el("strong", `Batch ${batch.id}`), " ", pill(...STATES[batch.state])),
-    button("Details", () => ask({ title: `Batch ${batch.id}`, body: details(batch) }), "small"),
-    batch.state !== "aside" && button("Withdraw", () => withdraw(batch), "small"),
-    batch.state !== "active" && button("Retry", () => retry(batch.job), "small")),
+export const batchRow = (batch) => entry([
+  el("", el("strong", `Batch ${batch.id}`), " ", pill(...STATES[batch.state])),
   el("", batchTitle(batch)),
   el(".muted.small", [
     when(batch.created_at),
     batch.duplicates > 0 && `${number(batch.duplicates)} already here`,
     batch.skipped.length > 0 && `${skips(batch)} skipped`,
-  ].filter(Boolean).join(" · ")));
+  ].filter(Boolean).join(" · ")),
+], [
+  button("Details", () => ask({ title: `Batch ${batch.id}`, body: details(batch) }), "small"),
+  batch.state !== "aside" && button("Withdraw", () => withdraw(batch), "small"),
+  batch.state !== "active" && button("Retry", () => retry(batch.job), "small"),
+]);
 
 const skips = ({ skipped }) => `${number(skipped.length)}${skipped.length >= MAX_STORED_SKIPS ? " or more" : ""}`;
 

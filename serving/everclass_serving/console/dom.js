@@ -86,6 +86,9 @@ export function bar(fraction, tone = "") {
 
 export const pill = (text, tone = "") => el(`span.pill.${tone}`, text);
 
+// A row of a list. Its buttons stand beside its text, or on a phone under it.
+export const entry = (text, actions) => el(".entry", el(".grow", text), el(".row.wrap.actions", actions));
+
 export const field = (name, input) => el("label.field", el("span.small.muted", name), input);
 
 export const folded = (title, content, open = false) => el("details", { open }, el("summary", title), content);

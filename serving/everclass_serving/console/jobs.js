@@ -5,7 +5,7 @@ import { call, get, newest } from "./api.js";
 import { batchTitle, retry } from "./batches.js";
 import { classCalled } from "./catalog.js";
 import { merge, photosOfBoth } from "./class_actions.js";
-import { bar, button, byId, el, fill, pill } from "./dom.js";
+import { bar, button, byId, el, entry, fill, pill } from "./dom.js";
 import { listOf, pagedList } from "./list.js";
 import { promote } from "./switching.js";
 import { message, note } from "./words.js";
@@ -39,14 +39,15 @@ function jobRow(job) {
   const cancel = () => act(async () => (await call("POST", `jobs/${job.id}/cancel`), `Job ${job.id} is cancelled. You can retry it.`));
   const progress = el("");
   const row = el(".job",
-    el(".row.wrap",
-      el(".grow.lead", el("strong", job.title), el("span.muted.small.whole", ` job ${job.id}`)),
+    entry([
+      el("", el("strong", job.title), el("span.muted.small.whole", ` job ${job.id} `), pill(job.state, TONES[job.state])),
+      progress,
+      job.plan && el(".muted.small", job.plan.reason),
+    ], [
       waiting && UNFINISHED.includes(job.state) && button("Promote", () => promote(waiting.version), "small"),
       UNFINISHED.includes(job.state) && button("Cancel", cancel, "small"),
       ["failed", "rejected", "cancelled"].includes(job.state) && button("Retry", () => retry(job.id), "small"),
-      pill(job.state, TONES[job.state])),
-    progress,
-    job.plan && el(".muted.small", job.plan.reason),
+    ]),
     job.error && note("bad.small", job.error),
     listOf(job.warnings, { layout: "notes", step: 2, row: warningNote }));
   row.update = (now) => fill(progress, now.state === "running" && bar(now.progress), el(".muted.small", details(now)));

@@ -40,7 +40,7 @@ export function pagedList({ row, columns, layout = "rows", step = 10, empty = ""
     const state = JSON.stringify([length, Boolean(next), total, nothing]);
     if (state !== footed) {
       fill(footer, nothing && el("p.muted", nothing), next && [
-        el("span.muted.small", total ? `${number(length)} of ${number(total)}` : `The first ${number(length)}`),
+        el("span.muted.small", total ? `${number(length)} of ${number(total)}` : `${number(length)} shown`),
         button("Show more", () => grow(Math.max(2 * limit, 10)), "small"),
         total > 2 * limit && total <= MAX_AT_ONCE && button("Show all", () => grow(Infinity), "small")]);
     }

@@ -33,6 +33,7 @@ function enter() {
   document.title = `${byId("page-name").textContent} · Everclass`;
   if (before && before !== page) {
     scrollTo(0, 0);
+    for (const done of document.querySelectorAll("#outcome .good")) done.remove();
     if (!document.activeElement.closest("nav, dialog")) focus(byId("page-name"));
   }
   if (page === "classes") enterClasses();

@@ -94,7 +94,7 @@ function receipt(batch) {
   const view = el(`.note.${tone}`,
     el(".row.top", el(".grow", el("strong", `Batch ${batch.id}: `), summary(batch, "accepted"), "."), button("Close", close, "small", "Close the receipt")),
     batch.split === "test" && el(".small", "Test only: they score the model, and are never learned."),
-    folded(count(batch.found.length, "class"), classTable(batch), batch.found.length <= 3),
+    folded(`${count(batch.found.length, "class")} found`, classTable(batch), batch.found.length <= 3),
     remarks(batch));
   return view;
 }
