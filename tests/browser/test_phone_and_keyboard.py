@@ -5,6 +5,8 @@ from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
 
+from everclass_training.worker.analysis.auditing import Auditor
+from everclass_training.worker.analysis.grouping import Grouper
 from tests.support.browser import PHONE, accept_preview, drop, open_class, press
 from tests.support.pictures import COLOURS, encode, photos, shades, swatch
 
@@ -87,9 +89,6 @@ def test_a_confusion_has_its_examples_after_a_rollback(page, client, lanes):
 
 
 def test_no_screen_overflows_or_has_a_serious_violation(page, client, lanes, settings, index):
-    from everclass_training.worker.analysis.auditing import Auditor
-    from everclass_training.worker.analysis.grouping import Grouper
-
     def check(ready):
         expect(page.locator(ready).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from everclass_core.records import Accuracies, Accuracy
+from everclass_core.records import Accuracies, Accuracy, PhasePlan
 from tests.support.browser import accept_preview, press
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, write_files
@@ -127,6 +127,15 @@ class TestARowSaysEnough:
         expect(page.locator("#outcome")).to_contain_text("Version 2 (full) is live as version 6")
         expect(row_of(page, "Version 6")).to_contain_text("Version 6 copy of 2 live")
         expect(row_of(page, "Version 5")).to_contain_text("rename: 'red' to 'crimson'")
+
+
+def test_a_jobs_plan_and_what_really_runs_are_shown(page, client, index):
+    planned = index.jobs[2].but(plan=PhasePlan(phase="none", reason="The head is enough."))
+    index.transact(lambda tx: tx.jobs.put({2: planned}))
+    page.goto(client.url)
+    expect(page.locator(".job").first).to_contain_text("The head is enough.")
+    status = client.status()
+    expect(page.locator("footer")).to_contain_text(f"in {status.precision}, with {status.engine}")
 
 
 class TestAWarningIsWorthActingOn:

@@ -1,15 +1,15 @@
 // Editing classes.
 
 import { act, ask } from "./acting.js";
+import { href } from "./address.js";
 import { call, save } from "./api.js";
 import { classCalled, labelHint } from "./catalog.js";
 import { button, el, field } from "./dom.js";
 import { samples, sideBySide } from "./pictures.js";
 import { queryOf, settled } from "./reading.js";
-import { href } from "./address.js";
 import { count, quoted, valueText } from "./words.js";
 
-const caption = (item) => [el("strong", item.label), el("span.muted.whole", ` ${count(item.images, "image")}`)];
+const caption = (item) => [el("strong", item.label), " ", el("span.muted.whole", count(item.images, "image"))];
 
 export const photosOfBoth = (one, other, many) => sideBySide(...[one, other].map((item) => [caption(item), samples(item.id, item.label, { many })]));
 

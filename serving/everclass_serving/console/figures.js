@@ -9,7 +9,7 @@ import { count, note, number, percent } from "./words.js";
 const MAX_MIXUPS = 50; // the service gives no more
 const SOURCES = { folder: "the folder's images", test: "test photos", upload: "held-out photos, some or all from uploads" };
 
-const rate = (it) => (it ? [percent(it.value), el("span.muted.small.whole", ` of ${number(it.n)}`), el(".muted.small", `${percent(it.low)} to ${percent(it.high)}`)] : "–");
+const rate = (it) => (it ? [percent(it.value), " ", el("span.muted.small.whole", `of ${number(it.n)}`), el(".muted.small", `${percent(it.low).replace("%", "")}–${percent(it.high)}`)] : "–");
 
 // `brief` leaves out the figures of each class, for a dialog. `files` are those of a folder that was scored.
 export function evidenceView(found, { brief = false, files = [] } = {}) {

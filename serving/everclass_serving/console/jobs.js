@@ -12,7 +12,6 @@ import { message, note } from "./words.js";
 
 const TONES = { running: "busy", succeeded: "good", ready: "warn", waiting: "warn", rejected: "bad", failed: "bad" };
 const UNFINISHED = ["waiting", "queued", "running", "ready"];
-const OUTCOMES = { ready: "waits to be promoted" };
 
 const list = pagedList({
   step: 5,
@@ -40,7 +39,8 @@ function jobRow(job) {
   const progress = el("");
   const row = el(".job",
     entry([
-      el("", el("strong", job.title), el("span.muted.small.whole", ` job ${job.id} `), pill(job.state, TONES[job.state])),
+      el("", el("strong", `Job ${job.id}`), " ", pill(job.state, TONES[job.state])),
+      el("", job.title),
       progress,
       job.plan && el(".muted.small", job.plan.reason),
     ], [
@@ -55,8 +55,9 @@ function jobRow(job) {
 }
 
 function details(job) {
+  const words = { ready: UNFINISHED.includes(job.state) ? "waits to be promoted" : "was held back" };
   const outcomes = ["quick", "full"].filter((stage) => job[stage]?.version)
-    .map((stage) => `${stage} version ${job[stage].version} ${OUTCOMES[job[stage].outcome] ?? job[stage].outcome}`);
+    .map((stage) => `${stage} version ${job[stage].version} ${words[job[stage].outcome] ?? job[stage].outcome}`);
   const gathering = job.state === "waiting" && job.awaits === "feedback" && "gathering more";
   const left = job.seconds_left !== null && `about ${job.seconds_left < 90 ? `${job.seconds_left} s` : `${Math.round(job.seconds_left / 60)} min`} left`;
   return [...outcomes, gathering, job.stage, left].filter(Boolean).join(" · ");

@@ -14,7 +14,7 @@ import { rollBack, setPaused } from "./switching.js";
 import { startTeaching } from "./teach.js";
 import { drawTrust, startTrust } from "./trust.js";
 import { startTrying } from "./try.js";
-import { count, note } from "./words.js";
+import { count, message, note } from "./words.js";
 
 const PAGES = { overview: drawOverview, review: drawReview, classes: drawClasses, trust: drawTrust, history: drawHistory };
 const [BUSY_MS, IDLE_MS, STALE_MS] = [1000, 3000, 15_000];
@@ -69,9 +69,13 @@ function drawFrame(status, live) {
     !status.workers && "No worker is running, so nothing is learned. Start one with `everclass worker`.",
     status.load_error,
   ]);
-  const serving = status.serving_version && `Serving version ${status.serving_version} on ${status.provider}`;
-  const facts = [serving, count(status.workers, "worker"), count(status.open_jobs, "open job")].filter(Boolean);
-  show("service", facts, () => facts.map((fact) => el("span", fact)));
+  const device = status.processor ?? status.provider?.replace("ExecutionProvider", "");
+  const facts = [
+    status.serving_version && `Serving version ${status.serving_version} in ${status.precision}, with ${status.engine} on ${device}.`,
+    status.precision_reason,
+    `${count(status.workers, "worker")}, ${count(status.open_jobs, "open job")}.`,
+  ].filter(Boolean);
+  show("service", facts, () => facts.map((fact) => el("", message(fact))));
 }
 
 const showState = (text, tone) => Object.assign(byId("state"), { textContent: text, className: `pill ${tone}` });
