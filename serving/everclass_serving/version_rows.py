@@ -47,6 +47,7 @@ class VersionRow(Record):
     newest: SomeLabels
     lacks: SomeLabels  # of the live version's classes
     accuracy: Accuracies
+    provisional: bool  # a worker has yet to score some of its held-out images
     feedback: Accuracies
     created_at: datetime
 
@@ -77,6 +78,7 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
                     newest=SomeLabels.of([c.label for c in version.classes if c.id in newest]),
                     lacks=SomeLabels.of(lacks),
                     accuracy=evaluations[version.id].accuracy,
+                    provisional=evaluations[version.id].provisional,
                     feedback=feedback[version.id],
                     created_at=version.created_at,
                 )

@@ -132,7 +132,7 @@ def test_feedback_metadata_erasure_download_and_a_rebuilds_recipe(page, client, 
     )
     expect(outcome).to_contain_text("Set price for 1 class.")
 
-    page.locator("#class-card .thumbs button").first.click()
+    page.locator("#class-card .thumbs button").last.click()
     press(dialog, "Erase")
     expect(dialog).to_contain_text("This cannot be undone")
     press(dialog, "Erase")

@@ -33,7 +33,8 @@ function drawChart() {
 
 function tiles(live, pending) {
   const tile = (name, figure, detail, tone = "") => el(".card", el(".muted", name), el(`.figure.${tone}`, figure), el(".muted.small", detail));
-  const score = (name, accuracy, tone, none) => tile(name, accuracy ? percent(accuracy.value) : "–", accuracy ? `of ${basis(accuracy)}` : none, tone);
+  const more = ({ source }) => (live.provisional && source !== "feedback" ? "; more may follow" : "");
+  const score = (name, accuracy, tone, none) => tile(name, accuracy ? percent(accuracy.value) : "–", accuracy ? `of ${basis(accuracy)}${more(accuracy)}` : none, tone);
   const unscored = pending ? "a worker is scoring it" : "no held-out photos yet";
   const added = score("New classes", live.accuracy.new, "new", unscored);
   added.append(el(".muted.small.on-wide", someOf(live.newest.first, live.newest.count)));
