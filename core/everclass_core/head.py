@@ -109,7 +109,7 @@ class VersionHead:
         """
         nearest = self.nearest_cosine(embeddings)
         if whitened := self.layer.whitened:
-            return np.minimum(nearest, whitened.cosines(unit(embeddings)).max(axis=1))
+            nearest = np.minimum(nearest, whitened.cosines(unit(embeddings)).max(axis=1))
         return nearest
 
     def nearest_cosine(self, embeddings: Floats) -> Floats:

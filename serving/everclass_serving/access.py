@@ -5,7 +5,7 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
-from fastapi import Request
+from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 
@@ -20,7 +20,7 @@ class _Guard(HTTPBearer):
         super().__init__(scheme_name="HTTPBearer", auto_error=False)
         self._classifying = classifying
 
-    async def __call__(self, request: Request) -> None:
+    async def __call__(self, request: HTTPConnection) -> None:
         settings, bearer = request.app.state.context.settings, await super().__call__(request)
         if not (self._classifying and _matches(bearer, settings.classify_key)):
             _require_manager(request, settings, bearer)
@@ -30,7 +30,7 @@ may_classify, may_manage = _Guard(classifying=True), _Guard(classifying=False)
 
 
 def _require_manager(
-    request: Request, settings: Settings, bearer: HTTPAuthorizationCredentials | None
+    request: HTTPConnection, settings: Settings, bearer: HTTPAuthorizationCredentials | None
 ) -> None:
     if settings.api_key is None:
         _refuse_other_origins(request)
@@ -52,7 +52,7 @@ def _matches(bearer: HTTPAuthorizationCredentials | None, key: SecretStr | None)
     return hmac.compare_digest(bearer.credentials.encode(), key.get_secret_value().encode())
 
 
-def _refuse_other_origins(request: Request) -> None:
+def _refuse_other_origins(request: HTTPConnection) -> None:
     """A browser lets any page post a form to localhost. With a key, a page would need that key."""
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
     # Sec-Fetch-Site first, because behind a proxy the Host header need not be the page's.
@@ -67,7 +67,7 @@ def _refuse_other_origins(request: Request) -> None:
         )
 
 
-def _refuse_other_hosts(request: Request) -> None:
+def _refuse_other_hosts(request: HTTPConnection) -> None:
     """By socket, as `bentoml serve` listens everywhere; and by name, against DNS rebinding."""
     address, _ = request.scope.get("server") or ("localhost", None)
     if not _both_local(request.headers.get("host", "localhost"), address):
