@@ -24,6 +24,7 @@ def start_with(settings, backbone):
         "backbone": backbone | {"weights": "random"},
         "schedule": {"first_epochs": 1, "later_epochs": 1},
         "augmentation": {"flip": True},  # so that the teacher runs at every step, as on a GPU
+        "increment": {"adaptive": False},
     }
     request = StartRequest(recipe=recipe, starts=[], present=None, in_use=False)
     return start.run_start(request, settings).start
