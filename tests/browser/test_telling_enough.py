@@ -87,9 +87,9 @@ class TestAFigureSaysWhatItRestsOn:
         page.goto(client.url)
         tile = page.locator("#tiles .card").nth(1)
         expect(tile).to_contain_text("100.0%")
-        expect(tile).not_to_contain_text("32 upload photos")
-        self.score(index, v4=Accuracy(value=1, n=30, source="upload", n_upload=1))
-        expect(tile).to_contain_text("of 29 test and 1 upload photo, optimistic")
+        expect(tile).to_contain_text("of 29 test and 3 upload photos, optimistic")
+        self.score(index, v4=Accuracy(value=1, n=32, source="upload"))  # as 939b562 stored it
+        expect(tile).to_contain_text("of 32 photos, some or all from uploads")
 
 
 class TestARowSaysEnough:

@@ -15,10 +15,10 @@ let finished = 0; // forms, so that what is left of a group gets a fresh one
 const groups = pagedList({
   layout: "column", step: 4, row: groupForm, key: (group) => group.images[0],
   look: (group) => [group.images, group.likely_new, group.nearest_label, group.fresh],
-  empty: (page) => (page.pending ? "A worker is grouping the kept images." : isOn && "No groups yet. They form as similar images that are unlike every class are classified."),
+  empty: (page) => (page.pending ? "The kept images wait to be grouped." : isOn && "No groups yet. They form as similar images that are unlike every class are classified."),
 });
 const kept = pagedList({ layout: "thumbs.captioned", step: 12, row: keptFigure, empty: "None is kept yet." });
-const suspects = pagedList({ step: 5, row: suspectRow, empty: (page) => (page.pending ? "A worker is checking the labels." : "No label is in doubt.") });
+const suspects = pagedList({ step: 5, row: suspectRow, empty: (page) => (page.pending ? "The labels wait to be checked." : "No label is in doubt.") });
 for (const [id, list] of Object.entries({ groups, kept, suspects })) byId(id).append(list.node);
 
 export async function drawReview({ status }) {

@@ -22,7 +22,7 @@ export function versionRow(row) {
     usable && lacks.count > 0 && el(".small.key.warn", `Lacks ${someOf(lacks.first, lacks.count)}`),
     score("Old", row.accuracy.old), score("New", row.accuracy.new), score("In production", row.feedback.all),
     el(".muted.small", when(row.created_at), cause && ` · ${cause}`),
-    row.rejected && el(".note.bad.small", "The gate refused it. ", message(row.rejected)),
+    row.rejected && el(".note.bad.small", state === "live" ? "It was promoted by hand after the gate refused it. " : "The gate refused it. ", message(row.rejected)),
   ], usable && [
     el("a.button.small", { href: href("trust", null, { version }) }, "Compare"),
     button("Promote", () => promote(version), "small"),

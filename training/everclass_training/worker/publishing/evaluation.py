@@ -106,7 +106,5 @@ def _forgetting(
 
 def _accuracy(images: Mapping[str, HeldOut], predictions: Predictions) -> Accuracy:
     right = sum(predictions[digest] == image.class_id for digest, image in images.items())
-    optimistic = any(image.source == "upload" for image in images.values())
-    return Accuracy(
-        value=right / len(images), n=len(images), source="upload" if optimistic else "test"
-    )
+    n, uploads = len(images), sum(image.source == "upload" for image in images.values())
+    return Accuracy(value=right / n, n=n, source="upload" if uploads else "test", n_upload=uploads)
