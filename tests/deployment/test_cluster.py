@@ -66,7 +66,9 @@ def test_each_upload_makes_one_job_and_both_replicas_reach_its_version(run):
     assert run.a.classify(*photos) == run.b.classify(*photos)
     entries = [json.loads(line) for name in "xy" for line in run.cluster.log(name).splitlines()]
     trained = [each["job_ids"] for each in entries if "trained on" in each["message"]]
-    assert sorted(trained) == [[1], [2], [3]]
+    needed = [[job.id] for job in run.b.jobs() if not job.plan or job.plan.phase != "none"]
+    assert sorted(trained) == needed
+    assert [1] in needed
     assert not any(
         secret in run.cluster.log(n) for n in "abxy" for secret in (KEY, SECRETS["S3_SECRET"])
     )

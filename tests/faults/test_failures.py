@@ -71,7 +71,7 @@ def test_a_full_disk(data):
         up.find(text).rlimit(psutil.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     with Up(data) as up, Client(up.url) as client, constant_traffic(up.url, PHOTO, 1, pause=0.2):
-        limit("everclass worker", 10**6)
+        limit("everclass worker", 3 * 10**6)  # room for a head, but not for a top
         check_only_its_phase_failed(client, learn(client, "three"), "space")
         limit("everclass worker", resource.RLIM_INFINITY)
 
