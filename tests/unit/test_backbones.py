@@ -123,7 +123,7 @@ def test_each_built_in_recipe_downloads_a_fixed_revision(downloads):
     pretrained = {spec.name: spec for spec in specs if spec.pretrained}
     for spec in pretrained.values():
         build_backbone(spec)
-    assert len(downloads) == len(pretrained) == 2
+    assert len(downloads) == len(pretrained) == 3
     assert all(re.fullmatch("[0-9a-f]{40}", revision) for _, revision in downloads)
 
 

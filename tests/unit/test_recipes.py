@@ -40,7 +40,7 @@ def test_another_backbone_does_not_inherit_options(tmp_path):
         ("[schedule]\nbatch_size = 0", "schedule.batch_size"),
         ("schedule = 3", "schedule"),
         ("[schedule", "Fix the TOML"),
-        ('extends = "nothing"', "one of d3former"),
+        ('extends = "nothing"', "one of accurate, d3former"),
         ('extends = "mine.toml"', "extends itself"),
         ("[exemplars]\nper_class = 0", "finetune_epochs = 0"),
     ],

@@ -11,11 +11,15 @@ from torch import Tensor
 from everclass_core.errors import Invalid
 from everclass_training.learning.recipes import HUB_PREFIX, BackboneSpec
 
-_AUTHORS_REPOSITORIES = {"vit_small_patch14_dinov2": "facebook/dinov2-small"}
+_AUTHORS_REPOSITORIES = {
+    "vit_small_patch14_dinov2": "facebook/dinov2-small",
+    "vit_base_patch14_dinov2": "facebook/dinov2-base",
+}
 
 # Kept out of the recipes, whose values identify the bases that are already stored.
 _REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
