@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.performance.plan import Plan
 from everclass_core.telemetry import disable_telemetry
 
-PARTS = ("serving", "disturbances", "learning", "scale", "uploads", "contention", "review")
+PARTS = ("serving", "disturbances", "scale", "uploads", "contention", "review")
 
 
 def main() -> None:
