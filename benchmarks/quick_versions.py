@@ -1,7 +1,8 @@
 """How soon a new class is served, on an idle machine and while a phase trains.
 
 Usage: python benchmarks/quick_versions.py DATA [--rounds 3] [--url URL]
-Needs a running service that lacks some classes of DATA/train. It withdraws what it uploads.
+Needs a service that runs recipes/always-train.toml, and lacks some classes of DATA/train.
+It withdraws what it uploads.
 """
 
 import argparse
@@ -45,7 +46,9 @@ def main() -> None:
             client.classify(*photos)
             floor = time.monotonic() - started
             first, idle = teach(client, label, photos)
-            while client.job(first.job).stage != "training":
+            while (job := client.job(first.job)).stage != "training":
+                if job.finished_at:
+                    raise SystemExit("No phase ran: start the service with always-train.toml.")
                 time.sleep(0.5)
             second, busy = teach(client, *next(unseen))
             if client.job(first.job).state != "running":

@@ -59,7 +59,7 @@ def unpredicted_classes(
     }
     labels = [each.label for each in model.version.classes if each.id in missing]
     message = (
-        f"Never predicted, not even for their own images: {', '.join(map(repr, labels))}. Upload "
-        "more photos, or merge each into the class that it is taken for."
+        f"Never predicted for a held-out image: {', '.join(map(repr, labels))}. Upload more "
+        "varied photos, or merge each into the class that it is taken for."
     )
     return [JobWarning(code="never_predicted", labels=labels, message=message)] if labels else []
