@@ -39,20 +39,6 @@ def test_a_phase_is_as_long_as_the_new_class_is_hard(centre, count, phase, reaso
     assert (epochs > DEFAULT.schedule.later_epochs) == (phase == "long")
 
 
-def test_a_class_that_draws_in_a_known_ones_images_gets_a_phase():
-    images, points = step(10, CENTRES[-1])
-    strays = np.flatnonzero(images.targets == 3)[:2]
-    points[strays] += 0.8 * (CENTRES[-1] - CENTRES[3])
-    plan = plan_phase(DEFAULT, 1, images, points)
-    assert (plan.phase, "2 of other classes' exemplars" in plan.reason) == ("short", True)
-
-
-def test_known_classes_that_are_taken_for_each_other_ask_for_no_phase():
-    images, points = step(10, CENTRES[-1])
-    points[images.targets == 3] += CENTRES[4] - CENTRES[3]
-    assert plan_phase(DEFAULT, 1, images, points).phase == "none"
-
-
 def test_replay_does_not_grow_with_the_classes_and_favours_the_twin():
     few, many = (plan_phase(DEFAULT, 1, *step(old, CENTRES[3])).replay for old in (15, 150))
     by_class = Counter(key.partition("/")[0] for key in many)

@@ -60,8 +60,7 @@ def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> Phase
         return PhasePlan(phase="none", reason="No phase: the recipe trains only the first.")
     if not recipe.increment.adaptive:
         return PhasePlan(phase="short", reason="A short phase: the recipe always runs one.")
-    truth, answers = _cross_validate(recipe, images, points, images.new)
-    wrong, tried = int((answers != truth).sum()), len(truth)
+    wrong, tried = _cross_validate(recipe, images, points)
     evidence = f"the quick head gets {wrong} of {tried} new images wrong in cross-validation"
     if wrong > max(1, _HARD * tried):
         return PhasePlan(phase="long", reason=f"A long phase: {evidence}.")
@@ -69,30 +68,18 @@ def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> Phase
         return PhasePlan(phase="short", reason=f"A short phase: {evidence}.")
     if tried < _MIN_IMAGES_TO_SKIP:
         return PhasePlan(phase="short", reason="A short phase: too few images show what is needed.")
-    if taken := _taken_from_others(recipe, images, points):
-        evidence = f"the quick head gives {taken} of other classes' exemplars to this batch's"
-        return PhasePlan(phase="short", reason=f"A short phase: {evidence} in cross-validation.")
     reason = f"No phase: the quick head gets all {tried} new images right in cross-validation."
     return PhasePlan(phase="none", reason=reason)
 
 
-def _taken_from_others(recipe: Recipe, images: TrainingSet, points: Floats) -> int:
-    """A class can have all of its own images right and still draw in those of another."""
-    others = np.flatnonzero(~np.isin(images.targets, images.changed))
-    _, answers = _cross_validate(recipe, images, points, others)
-    return int(np.isin(answers, images.changed).sum())
-
-
-def _cross_validate(
-    recipe: Recipe, images: TrainingSet, points: Floats, among: Indices
-) -> tuple[Indices, Indices]:
-    """The true classes of those tried, and the quick head's answers."""
-    targets, truth, answers = images.targets, list[int](), list[int]()
-    for kept, tried in folds(targets, among):
+def _cross_validate(recipe: Recipe, images: TrainingSet, points: Floats) -> tuple[int, int]:
+    """Mistakes and trials."""
+    targets, wrong, trials = images.targets, 0, 0
+    for kept, tried in folds(targets, images.new):
         head = quick_head(recipe, points[kept], targets[kept], len(images.classes))
-        truth += targets[tried].tolist()
-        answers += head.logits(points[tried]).argmax(axis=1).tolist()
-    return np.array(truth, np.intp), np.array(answers, np.intp)
+        wrong += int((head.logits(points[tried]).argmax(axis=1) != targets[tried]).sum())
+        trials += len(tried)
+    return wrong, trials
 
 
 def _choose_replay(
