@@ -7,9 +7,11 @@ import pytest
 
 from everclass import Client, EverclassError
 from everclass.local.supervisor import state_of
+from everclass_core.blobs import Blobs
 from everclass_core.index.storage.index import Index
 from everclass_core.index.versions.retention import kept_bases, model_blobs
 from everclass_core.settings import Settings
+from everclass_training.worker.fingerprints import take_fingerprints
 from everclass_training.worker.publishing.embeddings import Embedder
 from tests.support.pictures import swatch
 from tests.support.processes import Up, eventually, everclass
@@ -62,6 +64,7 @@ def test_all_that_is_derived_is_made_again_unasked(data, tmp_path, harm):
         index = Index(settings)
         base, images = index.working_base(index.live_version()), index.class_images(1).all()
         Embedder(settings, index).embed(base, images, "", lambda *_: None, lambda: None)
+        take_fingerprints(index, Blobs.of(settings))  # another processor may have made the fixture
         trained = {each.learner_weights for each in kept_bases(index) if each.phases}
         derived, shards = model_blobs(index) - trained, index.shards.of(base)
     cached = list(data.glob("work/*/cache/**/*.npy"))
@@ -76,7 +79,7 @@ def test_all_that_is_derived_is_made_again_unasked(data, tmp_path, harm):
         data = tmp_path / "restored"
         assert everclass("restore", tmp_path / "backup", "--data", data).returncode == 0
     with Up(data) as up, Client(up.url) as client:
-        eventually(lambda: answers(client), seconds=600)
+        eventually(lambda: answers(client), seconds=300)
         assert client.wait(client.upload(colour_files("purple", range(8))).job).state == "succeeded"
         assert all(
             client.breakdown(each.version).classes for each in client.models() if not each.retired
@@ -91,6 +94,7 @@ def test_what_cannot_be_derived_is_named_and_each_advice_works(data, tmp_path, h
     with Up(data) as up, Client(up.url) as client, index_of(data) as index:
         image = client.images("red")[0]
         photo, base = blob(data, image.id).read_bytes(), index.working_base(index.live_version())
+        eventually(lambda: base.trunk_weights in index.fingerprints.all())
         lost = [blob(data, each) for each in (image.id, base.learner_weights)]
         for path in lost:
             harm(path)

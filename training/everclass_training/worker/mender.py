@@ -85,10 +85,11 @@ class Mender:
             parts = {base.trunk_weights, base.trunk_onnx, base.learner_weights, base.top_onnx}
             if not has_lost_training(base, lost) and (own := self._bad(parts & lost)):
                 with _logging_failure():
-                    request = Request(remake=RemakeRequest(base=base, lost=sorted(own)))
-                    result = run_child(request, self._heartbeat.watch).remake
+                    fingerprints = self._index.fingerprints.all()
+                    remake = RemakeRequest(base=base, lost=sorted(own), fingerprints=fingerprints)
+                    result = run_child(Request(remake=remake), self._heartbeat.watch).remake
                     assert result is not None
-                    mending.replace_graphs(self._index, result.graphs)
+                    mending.replace_blobs(self._index, result.blobs)
                 lost = lost - own  # a second try would fail as the first did
 
     def _remake_heads(self, lost: set[str]) -> None:

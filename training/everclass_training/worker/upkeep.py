@@ -18,6 +18,7 @@ from everclass_core.settings import Settings
 from everclass_core.work_files import forget_images
 from everclass_training.worker.analysis.auditing import Auditor
 from everclass_training.worker.analysis.grouping import Grouper
+from everclass_training.worker.fingerprints import take_fingerprints
 from everclass_training.worker.heartbeat import Stopping
 from everclass_training.worker.mender import Mender
 from everclass_training.worker.variants.keeper import VariantKeeper
@@ -26,7 +27,7 @@ from everclass_training.worker.webhook import WebhookSender
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
-_INSPECTION_SECONDS, _TIDYING_SECONDS = 3600, 300
+_INSPECTION_SECONDS, _TIDYING_SECONDS, _FINGERPRINT_SECONDS = 3600, 300, 60
 _SECONDS_BETWEEN_TRIES = 60  # a service reports a blob every few seconds for as long as it is bad
 
 
@@ -50,6 +51,7 @@ class Upkeep:
             (self.follow_erasures, _POLL_SECONDS),
             (self.mend_reported, _POLL_SECONDS),
             (self.inspect, _INSPECTION_SECONDS),
+            (self.take_fingerprints, _FINGERPRINT_SECONDS),
             (self.collect, min(60, self._collection_seconds)),
             (grouper.follow, _POLL_SECONDS),
             (grouper.tidy, _TIDYING_SECONDS),
@@ -81,6 +83,9 @@ class Upkeep:
     def inspect(self) -> None:
         self._variants.inspect()
         DamageReports(self._index).add(self._mender.inspect())
+
+    def take_fingerprints(self) -> None:
+        take_fingerprints(self._index, self._blobs)
 
     def collect(self) -> None:
         """All blobs hourly, by whichever worker asks first; in between, only old versions'."""

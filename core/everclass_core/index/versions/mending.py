@@ -1,6 +1,7 @@
 """How the index changes when a blob could not be made again byte for byte."""
 
 from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import queue
@@ -9,20 +10,27 @@ from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import Transaction
 from everclass_core.index.versions.live import carry_over, remap, store_version
 from everclass_core.index.versions.retention import blobs_of_version, kept_versions, retire
-from everclass_core.records import Evaluation, Lane, Version
+from everclass_core.records import Base, Evaluation, Lane, Version
+
+_GRAPHS = ("trunk_onnx", "top_onnx")
+_WEIGHTS = ("trunk_weights", "learner_weights")
+
+_Holder = TypeVar("_Holder", Base, Version)
 
 
-def replace_graphs(index: Index, graphs: Mapping[str, str]) -> None:
-    """Another release of torch exports the same weights as other bytes. The model is the same."""
-    changed = {former: new for former, new in graphs.items() if former != new}
+def with_blobs(holder: _Holder, successors: Mapping[str, str]) -> _Holder:
+    fields = _GRAPHS + _WEIGHTS if isinstance(holder, Base) else _GRAPHS
+    digests = {field: getattr(holder, field) for field in fields}
+    return holder.but(**{field: successors.get(each, each) for field, each in digests.items()})
 
-    def renamed(trunk: str, top: str) -> dict[str, str]:
-        return {"trunk_onnx": changed.get(trunk, trunk), "top_onnx": changed.get(top, top)}
+
+def replace_blobs(index: Index, successors: Mapping[str, str]) -> None:
+    """Another processor or release of torch gives the same weights and graphs as other bytes."""
+    changed = {former: new for former, new in successors.items() if former != new}
 
     def step(tx: Transaction) -> None:
-        tx.bases.put({b.id: b.but(**renamed(b.trunk_onnx, b.top_onnx)) for b in tx.bases.all()})
-        kept = kept_versions(tx)
-        tx.versions.put({v.id: v.but(**renamed(v.trunk_onnx, v.top_onnx)) for v in kept})
+        tx.bases.put({base.id: with_blobs(base, changed) for base in tx.bases.all()})
+        tx.versions.put({each.id: with_blobs(each, changed) for each in kept_versions(tx)})
         for lane in Lane:  # or they would publish the former names
             queue.interrupt(tx, lane)
 

@@ -45,10 +45,11 @@ class StartResult(Record):
 class RemakeRequest(Record):
     base: Base
     lost: list[str]  # some of its blobs
+    fingerprints: dict[str, list[float]]  # of weights files, by digest
 
 
 class RemakeResult(Record):
-    graphs: dict[str, str]  # the new digest of each lost graph, which is usually the same
+    blobs: dict[str, str]  # the new digest of each that was made again, which is usually the same
 
 
 class Request(Record):
