@@ -27,7 +27,7 @@ def learned(plan: Plan, recipe: str, **settings: object) -> Iterator[Instance]:
         shutil.copytree(folder, kept)
     copy = shutil.copytree(kept, Path(tempfile.mkdtemp(dir=plan.scratch)) / "data")
     with Instance(copy, recipe, **settings) as ours:
-        _settle(ours)
+        settle(ours)
         yield ours
 
 
@@ -46,14 +46,14 @@ def _learn(plan: Plan, ours: Instance) -> None:
     for group in _GROUPS:
         each = (list(plan.training_photos([label]).items()) for label in plan.order[group])
         ours.learn(dict(photo for photos in each for photo in photos[:_PHOTOS_OF_A_CLASS]))
-        _settle(ours)
+        settle(ours)
     versions = Index(ours.settings).versions
     if len({versions[each.version].top_onnx for each in full_versions(ours)}) == 1:
         succeeded(ours.client.wait(ours.client.rebuild().id))  # the step needed no training
-        _settle(ours)
+        settle(ours)
 
 
-def _settle(ours: Instance) -> None:
+def settle(ours: Instance) -> None:
     """Until a worker has judged the variant, and the service has made its choice."""
     deadline = time.monotonic() + _VARIANT_SECONDS
     while any(

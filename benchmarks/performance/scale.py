@@ -11,6 +11,7 @@ import httpx
 
 from benchmarks.performance.instance import Instance
 from benchmarks.performance.large_state import IMAGES_OF_A_CLASS, fill
+from benchmarks.performance.learned import settle
 from benchmarks.performance.load import load
 from benchmarks.performance.plan import Plan, print_table
 from everclass_core.folders import class_folders
@@ -51,6 +52,7 @@ def _prepare(ours: Instance, classes: int) -> None:
     # A lease that never ends keeps phases away, since the made-up images have no pixels.
     Index(ours.settings).transact(lambda tx: tx.lease(Lane.PHASE).set("benchmark"))
     ours.worker().resume()
+    settle(ours)
 
 
 def _compare(plan: Plan, recipe: str, instances: dict[int, Instance]) -> None:
@@ -63,7 +65,8 @@ def _compare(plan: Plan, recipe: str, instances: dict[int, Instance]) -> None:
         for size, ours in instances.items():
             what = "a quick version" if turn else "a worker's first quick version"
             ms[what][size].append(_ms(partial(_await_live, ours, ours.client.upload(new).job)))
-            time.sleep(1)  # for the worker to tidy up
+            time.sleep(1)  # for the worker to notice the version
+            settle(ours)
             ms["classify, p50"][size].append(load(ours.target, photos, 1, plan.seconds).ms(50))
             with httpx.Client(base_url=ours.client.url, trust_env=False) as http:
                 for route in _ROUTES:
