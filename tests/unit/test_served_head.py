@@ -4,6 +4,7 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from everclass_core.head import unit
+from everclass_training.learning import discriminant
 from everclass_training.learning.cosine import CosineHead
 from everclass_training.learning.recipes import HeadSpec
 from everclass_training.learning.served_head import fit_served_head
@@ -33,6 +34,18 @@ def test_the_discriminant_agrees_with_scikit_learn():
     expected = reference.fit(unit(points.numpy()), targets).predict(unit(points.numpy()))
     assert (expected != targets.numpy()).any()
     assert head.logits(points.numpy()).argmax(axis=1).tolist() == expected.tolist()
+
+
+def test_a_length_from_some_of_many_points_gives_the_same_head(monkeypatch):
+    _, points, targets = clouds([9000, 3000, 50])
+    points = unit(points.numpy())
+    sampled = discriminant.Discriminant.fit(points, targets.numpy(), 3, 0.3, 20)
+    monkeypatch.setattr(discriminant, "_POINTS_FOR_THE_LENGTH", len(points))
+    whole = discriminant.Discriminant.fit(points, targets.numpy(), 3, 0.3, 20)
+    np.testing.assert_allclose(
+        sampled.head().logits(points), whole.head().logits(points), atol=1e-3
+    )
+    assert np.linalg.norm(sampled.whiten(points), axis=1).mean() == pytest.approx(1, abs=0.02)
 
 
 def test_the_finetune_wins_back_a_class_that_the_head_neglects():

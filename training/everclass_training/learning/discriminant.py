@@ -1,5 +1,6 @@
 """Linear discriminant analysis with equal priors: a head in closed form. It imports no torch."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from everclass_core.head import Floats, Indices, LinearHead, unit
 
 _POINTS_AT_A_TIME = 2048
+_POINTS_FOR_THE_LENGTH = 4096
 _FOLDS = 3
 
 
@@ -62,7 +64,9 @@ class Discriminant:
         # The floor keeps this defined when every class has one image.
         shrunk = (1 - shrinkage) * variances + shrinkage * max(variances.mean(), 1e-8)
         centre, whitening = means.mean(axis=0), (axes / np.sqrt(shrunk) @ axes.T).astype(np.float32)
-        whitening /= max(np.linalg.norm((points - centre) @ whitening, axis=1).mean(), 1e-6)
+        # The layer does not depend on this length, and whitening every point takes longest of all.
+        some = points[:: math.ceil(len(points) / _POINTS_FOR_THE_LENGTH)]
+        whitening /= max(np.linalg.norm((some - centre) @ whitening, axis=1).mean(), 1e-6)
         rows = (means - centre) @ whitening
         squares = np.square(rows).sum(axis=1)
         # Few classes sit close together after whitening; this gives their logits a usual size.
