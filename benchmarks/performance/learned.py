@@ -15,6 +15,7 @@ from everclass_core.index.storage.index import Index
 _GROUPS = (slice(3), slice(3, 5))  # the head's size is the scale part's subject
 _PHOTOS_OF_A_CLASS = 12
 _VARIANT_SECONDS = 300
+_IDLE_PERCENT = 15
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def _learn(plan: Plan, ours: Instance) -> None:
 
 
 def settle(ours: Instance) -> None:
-    """Until a worker has judged the variant, and the service has made its choice."""
+    """Until a worker has judged the variant and is idle, and the service has made its choice."""
     deadline = time.monotonic() + _VARIANT_SECONDS
     while any(
         words in (ours.client.status().precision_reason or "")
@@ -64,3 +65,7 @@ def settle(ours: Instance) -> None:
             raise SystemExit(f"No precision was settled: {ours.client.status().precision_reason}")
         time.sleep(0.5)
     ours.client.suspects(wait=60)  # or the worker would look for them during a measurement
+    # The status does not show a variant that is being judged again.
+    while any(each.cpu_percent(1) > _IDLE_PERCENT for each in (ours.worker(), ours.service())):
+        if time.monotonic() > deadline:
+            raise SystemExit("The instance does not come to rest: see its logs.")

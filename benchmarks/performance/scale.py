@@ -65,7 +65,6 @@ def _compare(plan: Plan, recipe: str, instances: dict[int, Instance]) -> None:
         for size, ours in instances.items():
             what = "a quick version" if turn else "a worker's first quick version"
             ms[what][size].append(_ms(partial(_await_live, ours, ours.client.upload(new).job)))
-            time.sleep(1)  # for the worker to notice the version
             settle(ours)
             ms["classify, p50"][size].append(load(ours.target, photos, 1, plan.seconds).ms(50))
             with httpx.Client(base_url=ours.client.url, trust_env=False) as http:
@@ -77,7 +76,9 @@ def _compare(plan: Plan, recipe: str, instances: dict[int, Instance]) -> None:
         slowest = max(by_size[SIZES[-1]])
         rows.append([what, f"{few:.1f}", f"{many:.1f}", f"{many / few:.2f}", f"{slowest:.0f}"])
     sizes = [f"{size:,} classes, {size * IMAGES_OF_A_CLASS:,} images" for size in SIZES]
-    print_table(f"`{recipe}`: medians in ms", ["", *sizes, "ratio", "slowest"], rows)
+    served = " and ".join(str(ours.client.status().precision) for ours in instances.values())
+    title = f"`{recipe}`, served in {served} at the end: medians in ms"
+    print_table(title, ["", *sizes, "ratio", "slowest"], rows)
 
 
 def _ms(work: Callable[[], None]) -> float:
