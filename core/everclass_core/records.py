@@ -78,6 +78,7 @@ class ClassMetadata(Record):
 class Skipped(Record):
     name: str
     reason: str
+    image: str | None = Field(default=None, description="Its id, if its label is a conflict.")
 
 
 class Batch(Record):
@@ -147,6 +148,7 @@ class JobWarning(Record):
     looks_like: str | None = None
     share: float | None = None
     labels: list[str] = Field(default=[], description="The classes that the message names.")
+    image: str | None = Field(default=None, description="The id of the image that it names.")
 
 
 class Rebuild(Record):
