@@ -30,6 +30,14 @@ def uses_cuda(device: Device) -> bool:
     return device != "cpu" and gpu_present()
 
 
+class Engine:
+    def __init__(self, device: Device, cores: int = 1) -> None:
+        self._device, self._cores = device, cores
+
+    def load(self, onnx: bytes) -> "Graph":
+        return Graph(onnx, self._device, self._cores)
+
+
 def engine_name() -> str:
     with _setting_up:
         return f"ONNX Runtime {_onnxruntime().__version__}"
@@ -71,6 +79,7 @@ class Graph:
             CUDA_BATCH_SIZES if self.on_cuda else () if self.batch_independent else (1,)
         )
         """The sizes to which a batch is cut and padded. Empty if it runs as it comes."""
+        self.batch_size = max(CUDA_BATCH_SIZES) if self.on_cuda else 1
         one_will_do = self.on_cuda or cores == 1
         self._wide = self._narrow if one_will_do else _session(onnx, False, threads=cores)
         self._input = self._narrow.get_inputs()[0].name
