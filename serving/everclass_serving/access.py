@@ -12,6 +12,8 @@ from pydantic import SecretStr
 from everclass_core.errors import Forbidden, Unauthorized
 from everclass_core.settings import Settings
 
+_CLASSIFY_ONLY = "everclass.classify_only"
+
 
 class _Guard(HTTPBearer):
     """One dependency that needs no others, since FastAPI solves each anew for every request."""
@@ -22,11 +24,18 @@ class _Guard(HTTPBearer):
 
     async def __call__(self, request: HTTPConnection) -> None:
         settings, bearer = request.app.state.context.settings, await super().__call__(request)
-        if not (self._classifying and _matches(bearer, settings.classify_key)):
+        if self._classifying and _matches(bearer, settings.classify_key):
+            request.scope[_CLASSIFY_ONLY] = True
+        else:
             _require_manager(request, settings, bearer)
 
 
 may_classify, may_manage = _Guard(classifying=True), _Guard(classifying=False)
+
+
+def is_manager(request: HTTPConnection) -> bool:
+    """Whether a caller who passed the route's guard holds more than the classify key."""
+    return _CLASSIFY_ONLY not in request.scope
 
 
 def _require_manager(

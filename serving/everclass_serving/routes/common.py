@@ -7,6 +7,7 @@ from fastapi import Depends, Header, Path, Query, Request
 
 from everclass_core.broker import wake_worker
 from everclass_core.index.storage.tables import Row, Table
+from everclass_serving.access import is_manager
 from everclass_serving.context import Context
 
 Number = Annotated[int, Path(ge=1)]
@@ -48,7 +49,8 @@ async def _actor(
 ) -> str:
     name = "".join(filter(str.isprintable, unquote(x_everclass_actor or "")))[:100]
     address = request.client.host if request.client else "unknown"
-    return f"{name} ({address})" if name else address
+    origin = address if is_manager(request) else f"{address}, classify key"
+    return f"{name} ({origin})" if name else origin
 
 
 Actor = Annotated[str, Depends(_actor)]
