@@ -70,6 +70,7 @@ class State:
         self.pause = Value(keys, "paused", str)
         self.open_jobs = Members(keys, "open-jobs", int)
         self.ready_jobs = Members(keys, "ready-jobs", int)
+        self.held_jobs = Members(keys, "held-jobs", int)
         self.recipes = Members(keys, "recipes", str)
         self.retired = Members(keys, "retired", int)
         self.totals = Totals(keys, "totals")
