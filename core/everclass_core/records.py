@@ -1,8 +1,6 @@
 """What is stored in the index, as JSON. docs/architecture.md describes how the records relate.
 
-Released clients validate these records, so a field may be added, with a default, but a `Literal`
-that a client reads may not gain a value. A warning's code is the exception: `routes/jobs.py` keeps
-new ones from such clients.
+Records that earlier releases stored must open, so a new field has a default.
 """
 
 import math
@@ -112,6 +110,9 @@ class Batch(Record):
         default=[], description="The classes for which it brought test images."
     )
     skipped: list[Skipped] = []
+    senders: dict[str, list[str]] = Field(
+        default={}, description="Of feedback: the labels that each sender gave."
+    )
     created_at: datetime = Field(default_factory=utc_now)
 
 
@@ -130,19 +131,7 @@ class Progress(Record):
 class JobWarning(Record):
     """`label`, `looks_like` and `share` are set for the code `look_alike`."""
 
-    code: Literal[
-        "look_alike",
-        "one_class",
-        "nothing_new",
-        "no_quick_version",
-        "damaged_image",
-        "other_split",
-        "no_such_class",
-        "trained_on",
-        "class_fell",
-        "never_predicted",
-        "many_suspects",
-    ]
+    code: str = Field(description="For example `look_alike`. Later releases may add others.")
     message: str
     label: str | None = None
     looks_like: str | None = None
@@ -267,6 +256,14 @@ class Calibration(Record):
         return math.inf if self.promise.accept_from is None else self.promise.accept_from
 
 
+class Origin(Record):
+    """What made a version: a job, unless it says otherwise."""
+
+    refit: str | None = None  # what a worker changed in the live version
+    action: int | None = None  # the log entry of the edit or promotion that made it, as a copy
+    promoted: int | None = None  # the version that such a promotion named
+
+
 class Version(Record):
     """Immutable, and all that a service needs in order to classify."""
 
@@ -282,6 +279,7 @@ class Version(Record):
     classes: list[VersionClass]  # in output order
     covers: list[int]
     made_for: list[int] | None = None  # the batches whose jobs made it; None if not recorded
+    origin: Origin | None = None  # None if not recorded
     rejected: str | None = None
     created_at: datetime = Field(default_factory=utc_now)
 

@@ -1,22 +1,19 @@
 """Versions as the console lists them: enough to choose one, at a size that suits polling."""
 
-import re
-from bisect import bisect_left
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal, Self
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs.queue import unfinished_jobs
-from everclass_core.index.log import WORKER
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
-from everclass_core.records import Accuracies, LogEntry, Record, Version
+from everclass_core.records import Accuracies, Origin, Record, Version
+from everclass_core.upgrades import origins_from_log
 
 VersionState = Literal["live", "waiting", "retired", "rejected", "kept"]
 
 _LABELS_SHOWN = 3
-_CLOCK_SKEW = timedelta(minutes=1)  # between the machines that write the log
 
 
 class SomeLabels(Record):
@@ -28,12 +25,12 @@ class SomeLabels(Record):
         return cls(first=labels[:_LABELS_SHOWN], count=len(labels))
 
 
-class Origin(Record):
-    """Of a version that no job made."""
+class Cause(Record):
+    """Why a version that no job made exists."""
 
     cause: str
     is_copy: bool  # an edit or a promotion stored a version again, with the classes as they were
-    copy_of: int | None = None  # the version that was promoted
+    copy_of: int | None  # the version that was promoted
 
 
 class VersionRow(Record):
@@ -42,7 +39,7 @@ class VersionRow(Record):
     state: VersionState
     rejected: str | None
     made_for: list[int]
-    origin: Origin | None
+    origin: Cause | None
     classes: int
     newest: SomeLabels
     lacks: SomeLabels  # of the live version's classes
@@ -59,7 +56,7 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
         versions, catalog = [*state.versions.many(numbers).values()], Catalog(state)
         catalog.classes.all()  # one read, in place of one for each class
         live, evaluations = state.live_version(), state.evaluations.many(numbers)
-        states, origins = _states(state, versions), _origins(state, versions)
+        states, origins = _states(state, versions), origins_from_log(state, versions)
         in_service = {each.id: each.label for each in live.classes} if live else {}
         rows = []
         for version in versions:
@@ -73,7 +70,7 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
                     state=states[version.id],
                     rejected=version.rejected,
                     made_for=version.made_for or [],
-                    origin=origins.get(version.id),
+                    origin=_cause(state, version.origin or origins.get(version.id, Origin())),
                     classes=len(own),
                     newest=SomeLabels.of([c.label for c in version.classes if c.id in newest]),
                     lacks=SomeLabels.of(lacks),
@@ -98,27 +95,8 @@ def _states(state: State, versions: list[Version]) -> dict[int | None, VersionSt
     }
 
 
-def _origins(state: State, versions: list[Version]) -> dict[int, Origin | None]:
-    """Copies and refits are stored as quick versions. Only the log tells what made each live."""
-
-    def position(time: datetime) -> int:
-        return 1 + bisect_left(range(1, len(state.log) + 1), time, key=lambda n: state.log[n].at)
-
-    times = [each.created_at for each in versions]
-    window = range(position(min(times) - _CLOCK_SKEW), position(max(times) + _CLOCK_SKEW))
-    first: dict[int, LogEntry] = {}
-    for entry in state.log.many(window).values():
-        if entry.version:
-            first.setdefault(entry.version, entry)
-    return {number: _origin(entry) for number, entry in first.items()}
-
-
-def _origin(entry: LogEntry) -> Origin | None:
-    if entry.actor == WORKER:
-        refit = re.fullmatch(r"Version \d+ \(quick\), (\D+)", entry.detail)
-        return Origin(cause=refit[1], is_copy=False) if refit else None
-    named = entry.action in ("promote", "rollback") and re.match(r"Version (\d+)", entry.detail)
-    original = int(named[1]) if named else None
-    if original == entry.version:
-        return None
-    return Origin(cause=f"{entry.action}: {entry.detail}", is_copy=True, copy_of=original)
+def _cause(state: State, origin: Origin) -> Cause | None:
+    if origin.action is None:
+        return Cause(cause=origin.refit, is_copy=False, copy_of=None) if origin.refit else None
+    entry = state.log[origin.action]
+    return Cause(cause=f"{entry.action}: {entry.detail}", is_copy=True, copy_of=origin.promoted)

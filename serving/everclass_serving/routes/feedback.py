@@ -9,9 +9,10 @@ from everclass_core.index.actions import feedback
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.labels import clean_label
+from everclass_serving.access import is_manager
 from everclass_serving.context import Ctx
 from everclass_serving.routes.classify import read_images
-from everclass_serving.routes.common import file_body
+from everclass_serving.routes.common import Actor, file_body
 
 router = APIRouter(tags=["feedback"])
 
@@ -20,34 +21,41 @@ router = APIRouter(tags=["feedback"])
 async def give_feedback(
     request: Request,
     context: Ctx,
+    actor: Actor,
     label: Annotated[str, Query(description="The image's true label, of a known class.")],
     learn: Annotated[bool, Query(description="Also keep it, to be learned in a group.")] = True,
     image: Annotated[
-        str | None, Query(description="A kept image's id, in place of a body. It leaves the queue.")
+        str | None, Query(description="A kept image's id, in place of a body.")
     ] = None,
 ) -> Feedback:
-    """Score the live version on one labelled image."""
+    """Score the live version on one labelled image.
+
+    A kept image leaves the queue. With the classify key it does so only by joining a batch, and its
+    file's name is not told.
+    """
+    manages = is_manager(request)
     if image is None:
         images, _ = await read_images(request, context)
+        name = images[0][0]
     else:
         kept, data = await run_in_threadpool(context.review.get, image)
-        images = [(kept.name, data)]
+        images, name = [(kept.name if manages else kept.id, data)], kept.name
     if len(images) > 1:
         raise Invalid("bad_request", "Send one image for each label, or upload them as a batch.")
     label = clean_label(label, context.settings.max_label_length)
     version, ((prediction, _),) = await context.classifier.predict(images, top_k=5)
 
     def take() -> Feedback:
-        index, (name, data) = context.index, images[0]
+        index, (_, data) = context.index, images[0]
         true = index.read(lambda state: Catalog(state).known_class(label))
         batch: int | None = None
         why_not: str | None = "learn=false"
         if learn:
             upload = Upload(name, label, context.blobs.put(data), len(data))
-            batch, why_not = feedback.gather(index, upload, context.settings.feedback_group)
+            batch, why_not = feedback.gather(index, upload, context.settings.feedback_group, actor)
         correct = prediction.class_id == true.id
         index.traffic.count_feedback(version, true.id, right=correct)
-        if image or batch:
+        if batch or (image and manages):
             context.review.forget([prediction.id])
         return Feedback(
             model_version=version.id,

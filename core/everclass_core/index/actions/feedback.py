@@ -9,21 +9,31 @@ from datetime import timedelta
 from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
+from everclass_core.index.log import record
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.records import Batch, Job, utc_now
 
 
-def gather(index: Index, upload: Upload, group_size: int) -> tuple[int | None, str | None]:
-    """Add an image to the open feedback batch. Returns that batch, or else why it was left out."""
+def gather(
+    index: Index, upload: Upload, group_size: int, actor: str = "unknown"
+) -> tuple[int | None, str | None]:
+    """Add an image to the open feedback batch. Returns that batch, or else why it was left out.
+
+    The log gets one entry for each sender and label of a batch.
+    """
 
     def step(tx: Transaction) -> tuple[int | None, str | None]:
-        Catalog(tx).known_class(upload.label)
+        label = Catalog(tx).known_class(upload.label).label
         arrivals = Arrivals(tx, [upload])
         if not arrivals.accepted:
             conflict = arrivals.conflicts[0].reason if arrivals.conflicts else None
             return None, conflict or "duplicate: the image is already here"
-        batch = arrivals.add_to(_open_batch(tx), held_out={})
+        batch = _open_batch(tx)
+        if label not in (given := batch.senders.get(actor, [])):
+            batch = batch.but(senders=batch.senders | {actor: [*given, label]})
+            record(tx, actor, "feedback", f"Batch {batch.id}, as {label!r}")
+        batch = arrivals.add_to(batch, held_out={})
         if batch.accepted >= group_size:
             queue.apply(tx, batch.job, events.GroupClosed())
         return batch.id, None

@@ -98,7 +98,7 @@ def _switch(
         queue.interrupt(tx, Lane.PHASE)  # it builds on another base, or left those batches out
     for batch in restored:
         queue.apply(tx, tx.batches[batch].job, events.Restored())
-    after = make_live(tx, target)
+    after = make_live(tx, target, promoted=True)
 
     absorbed = set(catalog.with_repeats(catalog.absorbed_by(base)))
     for batch in catalog.in_use(covered):

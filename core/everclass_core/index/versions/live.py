@@ -3,7 +3,7 @@
 from everclass_core.errors import Conflict
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.storage.schema import Transaction
-from everclass_core.records import Evaluation, Version, VersionClass, utc_now
+from everclass_core.records import Evaluation, Origin, Version, VersionClass, utc_now
 
 
 def remap(version: Version, catalog: Catalog) -> Version:
@@ -37,14 +37,18 @@ def store_version(tx: Transaction, version: Version, evaluation: Evaluation) -> 
     return numbered
 
 
-def make_live(tx: Transaction, version: Version) -> Version:
-    """For operators: `version` itself if it fits the catalog, else a remapped copy."""
+def make_live(tx: Transaction, version: Version, *, promoted: bool = False) -> Version:
+    """Make `version` live if it fits the catalog, else a remapped copy of it.
+
+    It is for an operator's action, which must be the next to be logged.
+    """
     live = remap(version, Catalog(tx))
     if len(live.classes) < 2:
         raise too_few_classes()
     if live != version:
         evaluation = carry_over(tx.evaluations[version.id], version, live)
-        copy = live.but(kind="quick", rejected=None, created_at=utc_now())
+        origin = Origin(action=len(tx.log) + 1, promoted=version.id if promoted else None)
+        copy = live.but(kind="quick", origin=origin, rejected=None, created_at=utc_now())
         live = store_version(tx, copy, evaluation)
     if tx.current.get() != live.id:
         tx.current.set(live.id)

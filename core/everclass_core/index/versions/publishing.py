@@ -12,7 +12,16 @@ from everclass_core.index.log import WORKER, record
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.index.versions.live import carry_over, remap, store_version
-from everclass_core.records import UNNUMBERED, Base, Evaluation, Lane, Outcome, Version, utc_now
+from everclass_core.records import (
+    UNNUMBERED,
+    Base,
+    Evaluation,
+    Lane,
+    Origin,
+    Outcome,
+    Version,
+    utc_now,
+)
 
 
 class Outdated(Exception):
@@ -71,7 +80,7 @@ def publish(index: Index, claim: Claim, assumed: Snapshot, candidate: Candidate)
     """In one step, fenced by the lease and by what the candidate assumes."""
 
     def step(tx: Transaction) -> Version:
-        version = _store(tx, _up_to_date(tx, assumed, candidate))
+        version = _store(tx, _up_to_date(tx, assumed, candidate), Origin())
         detail = f"Version {version.id} ({version.kind}), {len(version.classes)} classes"
         if version.rejected:
             record_failure(tx, claim.jobs, version.rejected, version.id, candidate.warnings)
@@ -96,7 +105,7 @@ def publish_refit(
     """It carries out an operator's wish, so neither the gate nor a pause holds it back."""
 
     def step(tx: Transaction) -> None:
-        version = _store(tx, _up_to_date(tx, assumed, candidate))
+        version = _store(tx, _up_to_date(tx, assumed, candidate), Origin(refit=change))
         tx.current.set(version.id)
         record(tx, WORKER, "promote", f"Version {version.id} (quick), {change}", version.id)
 
@@ -128,13 +137,15 @@ def _head_of(version: Version | None) -> tuple[int, str] | None:
     return (version.base, version.head) if version else None
 
 
-def _store(tx: Transaction, candidate: Candidate) -> Version:
+def _store(tx: Transaction, candidate: Candidate, origin: Origin) -> Version:
     base = candidate.base
     if base.id == UNNUMBERED:
         base = base.but(id=len(tx.bases))
         tx.bases.put({base.id: base})
         tx.put_exemplars(base.id, candidate.exemplars)
-    return store_version(tx, candidate.version.but(base=base.id), candidate.evaluation)
+    return store_version(
+        tx, candidate.version.but(base=base.id, origin=origin), candidate.evaluation
+    )
 
 
 def _promote(tx: Transaction, claim: Claim, candidate: Candidate, version: Version) -> None:

@@ -13,7 +13,7 @@ from everclass_core.head import Floats
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import usable_cores
 from everclass_core.records import Base
-from everclass_core.runtime import CUDA_BATCH_SIZES, ModelLoader
+from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
 from everclass_core.shard_files import pack_shard, store_shard, unpack_shard
 from everclass_training.learning.drift import Embeddings
@@ -87,7 +87,7 @@ class Embedder:
             lambda keys: trunk(read_pixels(keys)),
         )
         cores = self._settings.cores or usable_cores()
-        together = max(CUDA_BATCH_SIZES) if trunk.on_cuda else 1
+        together = trunk.batch_size
         with ThreadPoolExecutor(cores, thread_name_prefix="embed") as threads:
             for part in chunks(len(digests), _RUNS_FOR_A_CORE * cores * together, stage, report):
                 keys = digests[part]
