@@ -1,7 +1,8 @@
 """The head that is served: a linear layer on unit-length embeddings, and the classes' means."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -11,6 +12,8 @@ from everclass_core.records import Version
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
+
+_LARGEST_EXPONENT = 60  # for float32
 
 
 def unit(vectors: Floats) -> Floats:
@@ -39,6 +42,17 @@ class Whitened:
 
 
 @dataclass(frozen=True)
+class Support:
+    """What each row's class rests on, and how sure an answer must therefore be."""
+
+    floor: Floats  # (1,): the least confidence that is accepted
+    slack: Floats  # (rows,): by how much more the row's logit may be too low
+
+    def of_rows(self, rows: list[int]) -> Self:
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if k != "floor"})
+
+
+@dataclass(frozen=True)
 class LinearHead:
     """Cosine, class-mean and discriminant heads all reduce to this form."""
 
@@ -46,20 +60,27 @@ class LinearHead:
     bias: Floats  # (rows,)
     means: Floats  # (rows, width): the direction of each row's training images
     whitened: Whitened | None = None  # for familiarity; without it, `means` serve
+    support: Support | None = None  # earlier releases stored none
 
     def logits(self, embeddings: Floats) -> Floats:
         return _products(unit(embeddings), self.weight) + self.bias
 
     def to_bytes(self) -> bytes:
         arrays = {"weight": self.weight, "bias": self.bias, "means": self.means}
-        arrays |= vars(self.whitened) if self.whitened else {}
+        for part in filter(None, (self.whitened, self.support)):
+            arrays |= vars(part)
         return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         arrays = safetensors.numpy.load(data)
-        weight, bias, means = (arrays.pop(name) for name in ("weight", "bias", "means"))
-        return cls(weight, bias, means, Whitened(**arrays) if arrays else None)
+
+        def part(kind: Any) -> Any:
+            own = [arrays[each.name] for each in fields(kind) if each.name in arrays]
+            return kind(*own) if own else None
+
+        linear = arrays["weight"], arrays["bias"], arrays["means"]
+        return cls(*linear, part(Whitened), part(Support))
 
 
 @dataclass(frozen=True)
@@ -69,20 +90,44 @@ class VersionHead:
     layer: LinearHead
     columns: Indices  # for each row, its class's position in the version
     unknown_below: float
+    threshold: float = 0  # the operator's, which replaces the head's own floor
 
     @classmethod
     def of(cls, version: Version, stored: LinearHead) -> Self:
         position = {each.id: at for at, each in enumerate(version.classes)}
         columns = {row: position[each] for row, each in enumerate(version.rows) if each is not None}
         kept, temperature = list(columns), np.float32(version.calibration.temperature)
-        whitened = stored.whitened
+        whitened, support = stored.whitened, stored.support and stored.support.of_rows(kept)
         layer = LinearHead(
             stored.weight[kept] / temperature,
             stored.bias[kept] / temperature,
             stored.means[kept],
             whitened and replace(whitened, directions=whitened.directions[kept]),
+            support and replace(support, slack=support.slack / temperature),
         )
-        return cls(layer, np.array([*columns.values()]), version.calibration.unknown_below)
+        limits = version.calibration.unknown_below, version.calibration.accept_from
+        return cls(layer, np.array([*columns.values()]), *limits)
+
+    @property
+    def accept_from(self) -> float:
+        """The least confidence that is accepted; `caution` may ask for more."""
+        support = self.layer.support
+        return self.threshold or (float(support.floor[0]) if support else 0)
+
+    @cached_property
+    def caution(self) -> Floats:
+        """For each class, how many times its probability raises the floor where it is a rival."""
+        slack = np.zeros(self.columns.max() + 1, np.float32)
+        if self.layer.support and not self.threshold:
+            slack += _LARGEST_EXPONENT
+            np.minimum.at(slack, self.columns, self.layer.support.slack)
+        return np.expm1(slack)
+
+    def confident(self, probabilities: Floats) -> NDArray[np.bool_]:
+        """Whether each answer is sure enough to be accepted, unless it is unknown."""
+        confidence = probabilities.max(axis=-1)
+        rivals = probabilities * (probabilities < confidence[..., None])
+        return np.asarray(confidence - (rivals * self.caution).sum(axis=-1) >= self.accept_from)
 
     def probabilities(self, embeddings: Floats) -> Floats:
         logits = self.layer.logits(embeddings)
