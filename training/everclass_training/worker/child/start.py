@@ -5,9 +5,9 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from everclass_core.blobs import Blobs, digest_of
-from everclass_core.errors import Conflict, EverclassError, Invalid
-from everclass_core.graph import Graph
+from everclass_core.blobs import Blobs
+from everclass_core.errors import EverclassError, Invalid
+from everclass_core.graph import Engine
 from everclass_core.records import Base
 from everclass_core.settings import GIB, Settings
 from everclass_training.learning.backbones.build import outline_of
@@ -17,45 +17,18 @@ from everclass_training.learning.learner import Learner
 from everclass_training.learning.recipes import BackboneSpec, Recipe, load_recipe
 from everclass_training.worker.child.export import export_error, export_top, export_trunk
 from everclass_training.worker.child.messages import StartRequest, StartResult
-from everclass_training.worker.recipe_tables import stored_tables, tables_for_both
+from everclass_training.worker.settling import settle, start_on
 
 _MAX_GRAPH_BYTES = 2 * GIB  # an ONNX graph is one protobuf message
 
 
 def run_start(request: StartRequest, settings: Settings) -> StartResult:
     device = choose_device(settings.device)
-    present = Recipe.model_validate(request.present.recipe) if request.present else None
-    if request.recipe is None and request.present:
-        return StartResult(recipe=stored_tables(request.present), start=None)
-
-    source = request.recipe or "default"
-    recipe, tables = load_recipe(source, cuda=device.type == "cuda"), tables_for_both(source)
-    # State learned on a CPU may move to a GPU and back, although the recipe splits differently.
-    backbones = [load_recipe(source, cuda=cuda).backbone.as_exported for cuda in (False, True)]
-    if present and request.in_use:
-        if present.backbone.as_exported in backbones and present.frozen == recipe.frozen:
-            return StartResult(recipe=tables, start=None)
-        raise Conflict(
-            "other_backbone",
-            f"The stored model has the backbone {_describe(present)}, but the recipe {source} has "
-            f"{_describe(recipe)}: start without a recipe, then run `everclass rebuild --recipe "
-            f"{source}`.",
-        )
-
-    for start in request.starts:
-        earlier = Recipe.model_validate(start.recipe)
-        if (earlier.backbone.as_exported, earlier.seed) == (
-            recipe.backbone.as_exported,
-            recipe.seed,
-        ):
-            break
-    else:
-        start = _export(recipe, settings, device)
-    origin = digest_of(recipe.model_dump_json().encode())
-    start = start.but(
-        recipe=recipe.model_dump(), tables=tables, origin=origin, frozen=recipe.frozen
-    )
-    return StartResult(recipe=tables, start=start)
+    cuda = device.type == "cuda"
+    if settled := settle(request, cuda=cuda):
+        return settled
+    recipe = load_recipe(request.recipe or "default", cuda=cuda)
+    return start_on(_export(recipe, settings, device), recipe, request)
 
 
 def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
@@ -71,7 +44,7 @@ def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
     pixels = np.ascontiguousarray(blocks[:, cells][:, :, cells])
     try:
         trunk, top = export_trunk(backbone, spec.precision), export_top(backbone, spec.precision)
-        graphs = Graph(trunk, settings.device), Graph(top, settings.device)
+        graphs = map(Engine(settings.device).load, (trunk, top))
         difference = export_error(backbone, *graphs, pixels)
     except (EverclassError, OSError, MemoryError):
         raise
@@ -97,10 +70,8 @@ def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
 
 
 def _check_size(spec: BackboneSpec, module: nn.Module, what: str, graphs: int = 1) -> None:
-    # A float16 graph is made from a float32 one in memory, which must fit too.
-    size = sum(each.numel() for each in module.parameters()) * (
-        1 if spec.precision == "int8" else 4
-    )
+    # A float16 or int8 graph is made from a float32 one in memory, which must fit too.
+    size = 4 * sum(each.numel() for each in module.parameters())
     if size >= graphs * _MAX_GRAPH_BYTES:
         raise Invalid(
             "bad_recipe",
@@ -108,9 +79,3 @@ def _check_size(spec: BackboneSpec, module: nn.Module, what: str, graphs: int = 
             "ONNX graphs of under 2 GiB each: choose a smaller backbone.name"
             + ("." if graphs > 1 else ", or move the split with backbone.trained_blocks."),
         )
-
-
-def _describe(recipe: Recipe) -> str:
-    details = recipe.backbone.model_dump(exclude={"name"}) | {"frozen": recipe.frozen}
-    given = ", ".join(f"{key} {value}" for key, value in details.items() if value)
-    return f"{recipe.backbone.name} ({given})"

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,11 +16,18 @@ from everclass_core.index.jobs.queue import unlearned_batches
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
 from everclass_core.index.versions.publishing import Snapshot, set_start
+from everclass_core.machine import gpu_present
 from everclass_core.records import UNNUMBERED, Base, PhasePlan, Rebuild
 from everclass_core.settings import Settings
 from everclass_core.work_files import cache_root, checkpoint_folder
 from everclass_training.learning.recipes import builtin_names
-from everclass_training.worker.child.messages import PhaseRequest, Request, StartRequest
+from everclass_training.worker.child.messages import (
+    Event,
+    PhaseRequest,
+    Request,
+    StartRequest,
+    StartResult,
+)
 from everclass_training.worker.child.process import RunChild, run_child
 from everclass_training.worker.heartbeat import Heartbeat
 from everclass_training.worker.lanes.planner import Planner
@@ -28,6 +36,7 @@ from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.publisher import Publisher
 from everclass_training.worker.publishing.selection import own_head_fits
 from everclass_training.worker.recipe_tables import stored_tables
+from everclass_training.worker.settling import settle
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +63,13 @@ class PhaseLane:
         self._own_recipes: dict[str, dict[str, Any]] = {}
 
     def settle_recipe(self) -> None:
-        """The worker's recipe holds for the model that it finds; a rebuild brings its own."""
+        """Fits the worker's recipe to the model that it finds; a rebuild brings its own."""
         live = self._index.live_version()
         base = self._index.working_base(live)
-        request = StartRequest(
-            recipe=self._settings.recipe, starts=self._starts(), present=base, in_use=bool(live)
-        )
-        result = self._run(Request(start=request), lambda _: None).start
-        assert result is not None
+        recipe = self._settings.recipe
+        starts = self._starts() if recipe and not live else []
+        request = StartRequest(recipe=recipe, starts=starts, present=base, in_use=bool(live))
+        result = self._settle(request, lambda _: None)
         base = set_start(self._index, result.start) if result.start else base
         assert base is not None
         self._own_recipes = {base.origin: result.recipe}
@@ -150,12 +158,21 @@ class PhaseLane:
         assert present is not None
         recipe = rebuild.recipe or self._recipe_for(present) | {"extends": None}
         request = StartRequest(recipe=recipe, starts=self._starts(), present=None, in_use=False)
-        result = self._run(Request(start=request), heartbeat.watch).start
-        assert result is not None
+        result = self._settle(request, heartbeat.watch)
         assert result.start is not None
         if rebuild.recipe:  # it may be the very one that this worker's own recipe took over from
             self._own_recipes.pop(result.start.origin, None)
         return set_start(self._index, result.start)
+
+    def _settle(self, request: StartRequest, watch: Callable[[Event], None]) -> StartResult:
+        """Loads torch only to export, or to ask it whether a GPU works when that matters."""
+        device = self._settings.device
+        result = settle(request, cuda=False) if device != "cuda" else None
+        if result and result.start and device == "auto" and gpu_present():
+            result = None  # a new start takes the backbone that suits the device
+        result = result or self._run(Request(start=request), watch).start
+        assert result is not None
+        return result
 
     def _recipe_for(self, base: Base) -> dict[str, Any]:
         return self._own_recipes.get(base.origin) or stored_tables(base)
