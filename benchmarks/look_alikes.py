@@ -17,7 +17,7 @@ from everclass_core.head import VersionHead, unit
 from everclass_core.index.catalog.splits import held_out_quota
 from everclass_training.learning.discriminant import Discriminant
 from everclass_training.learning.herding import herd
-from everclass_training.learning.look_alikes import KnownClasses
+from everclass_training.learning.look_alikes import LookAlikeSearch
 
 TRAINED_CLASSES, EXEMPLARS = 41, 20
 
@@ -84,13 +84,13 @@ class Photos:
             np.save(self._folder / f"{top}-{split}", rows.embed(learner.backbone.top, "", silent))
 
 
-def known_classes(members: list[np.ndarray]) -> KnownClasses:
+def known_classes(members: list[np.ndarray]) -> LookAlikeSearch:
     def stacked(classes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         return np.concatenate(classes), np.repeat(range(len(classes)), list(map(len, classes)))
 
     layer = Discriminant.fit(*stacked(members), len(members), 0.3, 20).head()
     exemplars = [own[herd(own, EXEMPLARS)] for own in members]
-    return KnownClasses(VersionHead(layer, np.arange(len(members)), -1), *stacked(exemplars))
+    return LookAlikeSearch(VersionHead(layer, np.arange(len(members)), -1), *stacked(exemplars))
 
 
 def run(trial: Trial, stored: list[np.ndarray], sent: list[np.ndarray], seed: int) -> list[float]:

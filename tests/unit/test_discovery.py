@@ -1,7 +1,7 @@
 import numpy as np
 
 from everclass_core.head import unit
-from everclass_training.learning.discovery import KnownClasses
+from everclass_training.learning.discovery import NoveltySearch
 from everclass_training.learning.wrong_labels import contradictions
 
 RANDOM = np.random.default_rng(0)
@@ -21,7 +21,7 @@ def test_new_classes_lead_and_a_known_one_in_a_new_scene_is_not_called_new():
         draw([3] * 15, 0.2, 0.6 * CENTRES[::-1].T[:, 0][::-1]),
     ]
     points = np.concatenate([*traffic, draw(list(range(10)) * 10)])
-    found = KnownClasses(draw(known), known).find_clusters(
+    found = NoveltySearch(draw(known), known).find_clusters(
         points, np.zeros(len(points)), min_size=3
     )
     assert [sorted(each.members) for each in found[:3]] == [

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from everclass_core.head import LinearHead, VersionHead, unit
-from everclass_training.learning.look_alikes import KnownClasses, LookAlike
+from everclass_training.learning.look_alikes import LookAlike, LookAlikeSearch
 
 AXES = np.eye(64, dtype=np.float32)
 
@@ -17,7 +17,7 @@ def knowing(centres, count=20, spread=0.3):
         LinearHead(20 * means, np.zeros(len(means)), means), np.arange(len(means)), -1
     )
     points = [photos(each, count, spread, seed=1 + at) for at, each in enumerate(means)]
-    return KnownClasses(head, np.concatenate(points), np.repeat(range(len(means)), count))
+    return LookAlikeSearch(head, np.concatenate(points), np.repeat(range(len(means)), count))
 
 
 def test_a_look_alike_must_be_close_and_not_merely_nearest():
@@ -41,6 +41,6 @@ def test_a_new_flavour_is_not_taken_for_one_of_its_siblings():
 def test_images_of_no_live_class_and_classes_without_images_are_passed_over():
     head = VersionHead(LinearHead(20 * AXES[:3], np.zeros(3), AXES[:3]), np.arange(3), -1)
     points = np.concatenate([photos(AXES[2], seed=1), photos(AXES[2], seed=2)])
-    known = KnownClasses(head, points, np.repeat([-1, 2], 20))
+    known = LookAlikeSearch(head, points, np.repeat([-1, 2], 20))
     assert known.look_alike(photos(AXES[2])).position == 2
     assert known.look_alike(photos(AXES[0])) is None

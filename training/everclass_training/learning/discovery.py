@@ -34,7 +34,9 @@ class Cluster:
     nearest: int  # a class's position
 
 
-class KnownClasses:
+class NoveltySearch:
+    """Finds clusters of embeddings that lie far from every known class."""
+
     def __init__(self, points: Floats, targets: Indices) -> None:
         """`points` have unit length, and each class from 0 up has some."""
         classes = int(targets.max()) + 1

@@ -26,10 +26,11 @@ class LookAlike:
     share: float  # of the new class's images, those that the live head gives to the known class
 
 
-class KnownClasses:
-    """The live `head`, and unit embeddings that stand for its classes. A target of −1 is none."""
+class LookAlikeSearch:
+    """Finds the class of the live `head` that a new class looks like."""
 
     def __init__(self, head: VersionHead, points: Floats, targets: Indices) -> None:
+        """`points` are unit embeddings that stand for its classes. A target of −1 is none."""
         self._head, self._points, self._targets = head, points, targets
 
     def look_alike(self, points: Floats) -> LookAlike | None:

@@ -21,7 +21,7 @@ from everclass_core.review import MIN_GROUP_SIZE, Review, priority, unknown_dist
 from everclass_core.review_records import MAX_LISTED, Group, Grouping
 from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
-from everclass_training.learning.discovery import KnownClasses
+from everclass_training.learning.discovery import NoveltySearch
 from everclass_training.worker.analysis.stored_images import embed_stored
 
 _KNOWN_IMAGES_OF_A_CLASS = 40
@@ -36,7 +36,7 @@ class _Live:
     version: Version
     head: VersionHead
     class_ids: list[int]
-    classes: KnownClasses
+    classes: NoveltySearch
 
 
 class Grouper:
@@ -103,7 +103,7 @@ class Grouper:
         digests, points = embed_stored(self._settings, index, base, images, hold)
         class_ids, targets = np.unique([images[each] for each in digests], return_inverse=True)
         head = VersionHead.of(version, LinearHead.from_bytes(self._blobs.get(version.head)))
-        return _Live(version, head, class_ids.tolist(), KnownClasses(points, targets))
+        return _Live(version, head, class_ids.tolist(), NoveltySearch(points, targets))
 
     def _embed(
         self, version: Version, ids: list[str], hold: Callable[[], bool]

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from everclass_core.index.jobs.claims import WarningsByBatch
 from everclass_core.records import JobWarning
-from everclass_training.learning.look_alikes import KnownClasses
+from everclass_training.learning.look_alikes import LookAlikeSearch
 from everclass_training.worker.publishing.predictor import Predictor, positions
 from everclass_training.worker.publishing.selection import FittingSet, NewClasses
 
@@ -16,7 +16,7 @@ def look_alike_warnings(
     if new is None or not new.members or not new.known_images:
         return warnings
     labels = {each.id: each.label for each in fitting.classes}
-    known = KnownClasses(
+    known = LookAlikeSearch(
         predictor.head(new.live),
         predictor.points(fitting.base, new.known_images),
         positions(new.known_images.values(), new.live.classes),
