@@ -12,7 +12,7 @@ from everclass_core.api import (
     Page,
 )
 from everclass_core.errors import NotFound
-from everclass_core.labels import label_identity
+from everclass_core.labels import ByLabel
 
 
 class ClassCalls(Connection):
@@ -24,9 +24,10 @@ class ClassCalls(Connection):
         """By its id, or by its label or an alias. The methods below take either."""
         if isinstance(which, int):
             return self._call(ClassInfo, "GET", f"classes/{which}")
-        for each in self.classes(unused=True):
-            if label_identity(which.strip()) in map(label_identity, (each.label, *each.aliases)):
-                return each
+        classes = self.classes(unused=True)
+        by_label = ByLabel({name: each for each in classes for name in (each.label, *each.aliases)})
+        if found := by_label.get(which.strip()):
+            return found
         raise NotFound("not_found", f"No class is called {which!r}: see `everclass classes`.")
 
     def rename_class(self, which: int | str, label: str) -> EditedClass:

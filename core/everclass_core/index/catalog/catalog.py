@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from everclass_core.errors import Invalid, NotFound
 from everclass_core.index.catalog.senders import deciding_batch, requested_use
 from everclass_core.index.storage.schema import State
-from everclass_core.labels import label_identity
+from everclass_core.labels import ByLabel
 from everclass_core.records import Base, Batch, ImageClass, StoredImage
 
 _IMAGES_AT_A_TIME = 8
@@ -26,17 +26,13 @@ class Catalog:
             raise NotFound("not_found", f"There is no class {class_id}: see `everclass classes`.")
         return found
 
-    def by_identity(self) -> dict[str, ImageClass]:
-        """Classes by `label_identity` of their labels and aliases."""
-        return {
-            label_identity(label): each
-            for each in self.classes.all()
-            if each.exists
-            for label in (each.label, *each.aliases)
-        }
+    def by_identity(self) -> ByLabel[ImageClass]:
+        """Classes by their labels and aliases."""
+        classes = [each for each in self.classes.all() if each.exists]
+        return ByLabel({label: each for each in classes for label in (each.label, *each.aliases)})
 
     def known_class(self, label: str) -> ImageClass:
-        found = self.by_identity().get(label_identity(label))
+        found = self.by_identity().get(label)
         if found is None or not self.has_images(found.id):
             raise Invalid(
                 "unknown_label",
