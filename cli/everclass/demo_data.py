@@ -6,7 +6,6 @@ from pathlib import Path
 
 from everclass.packing import Source
 from everclass_core.errors import Invalid
-from everclass_core.folders import class_folders
 
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _TRAINING_DIGITS, _TEST_DIGITS = 30, 15
@@ -38,20 +37,19 @@ def digit_classes() -> dict[str, DemoClass]:
     return classes
 
 
-def folder_classes(folder: Path) -> dict[str, DemoClass]:
-    """Class folders, or `train/` and optionally `test/` with class folders in each."""
+def folder_classes(folder: Path, files: list[Path]) -> dict[str, DemoClass]:
+    """Sorts a folder's `files` by class folders, which may lie in `train/` and `test/`."""
     has_splits = (folder / "train").is_dir()
-    train = class_folders(folder / "train" if has_splits else folder)
-    test = class_folders(folder / "test") if has_splits and (folder / "test").is_dir() else {}
-    if len(train) < 2:
+    classes: dict[str, DemoClass] = {}
+    for file in files:
+        split, *parts = (Path("" if has_splits else "train") / file.relative_to(folder)).parts
+        if split in ("train", "test") and len(parts) > 1:
+            found = classes.setdefault(parts[0], DemoClass({}))
+            own = found.train if split == "train" else found.test
+            own[f"{parts[0]}/{len(own)}-{file.name}"] = file
+    classes = {label: each for label, each in sorted(classes.items()) if each.train}
+    if len(classes) < 2:
         raise Invalid(
             "no_classes", f"{folder} needs a folder of images for each of two classes or more."
         )
-
-    def named(label: str, files: list[Path]) -> dict[str, Source]:
-        return {f"{label}/{number}-{file.name}": file for number, file in enumerate(files)}
-
-    return {
-        label: DemoClass(named(label, files), named(label, test.get(label, [])))
-        for label, files in train.items()
-    }
+    return classes

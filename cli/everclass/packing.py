@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from everclass_core.errors import Invalid
-from everclass_core.folders import files_under, is_clutter
+from everclass_core.folders import files_under, is_clutter, leaves
+from everclass_core.split_names import is_plain_split, split_of
 
 _CHUNK_BYTES = 2**20
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
@@ -21,35 +22,43 @@ class Body:
     chunks: Iterator[bytes]
 
 
-def pack_path(path: Path) -> Body:
+def pack_path(path: Path, *, follow_links: bool = False, split_is_given: bool = True) -> Body:
     """A folder or an image goes as a tar, which carries its names; an archive goes as it is."""
     if path.is_dir():
-        return _pack_folder(path)
+        return _pack_folder(path, follow_links, split_is_given)
     if path.suffix.lower() in _ARCHIVE_ENDINGS:
         return Body(_size(path), _read(path))
     return pack_files({path.name: path})
 
 
-def _pack_folder(folder: Path) -> Body:
-    """A link within the folder goes as a link, so that the service can tell it from its target."""
+def _pack_folder(folder: Path, follow_links: bool, split_is_given: bool) -> Body:
+    """Links go as links, so that the service can tell them from their targets.
+
+    One that leaves the folder goes without its target, and the service names it as skipped.
+    """
     root = folder.resolve()
 
-    def stays_inside(path: Path) -> bool:
-        if not (path.is_symlink() and path.exists() and path.resolve().is_relative_to(root)):
-            return False
-        return not any(map(is_clutter, path.resolve().relative_to(root).parts))
+    def link_target(path: Path) -> str | None:
+        if not path.is_symlink():
+            return None
+        if leaves(root, path):
+            return None if follow_links else "/"
+        if not path.exists() or any(map(is_clutter, path.resolve().relative_to(root).parts)):
+            return None
+        return Path(os.path.relpath(path.resolve(), path.parent)).as_posix()
 
-    found = {x.relative_to(folder): x for x in files_under(folder, except_links=stays_inside)}
-    # Images right inside the folder are of the class that it is named after.
-    nested = any(len(name.parts) > 1 for name in found)
-    prefix = Path() if nested else Path(root.name.lstrip("."))
+    paths = files_under(root, except_links=lambda path: link_target(path) is not None)
+    # The folder's own name goes along if it may be that of the class or of the split.
+    is_flat = all(path.parent == root and not path.is_dir() for path in paths)
+    says_test = is_plain_split(root.name) and split_of(root.name) == "test" and not split_is_given
+    prefix = Path(root.name.lstrip(".")) if is_flat or says_test else Path()
     files, links = {}, {}
-    for name, path in found.items():
-        if stays_inside(path):
-            target = Path(os.path.relpath(path.resolve(), root / name.parent))
-            links[(prefix / name).as_posix()] = target.as_posix()
+    for path in paths:
+        name = (prefix / path.relative_to(root)).as_posix()
+        if target := link_target(path):
+            links[name] = target
         else:
-            files[(prefix / name).as_posix()] = path
+            files[name] = path
     return pack_files(files, links)
 
 

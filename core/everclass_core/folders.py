@@ -8,8 +8,8 @@ _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
 def is_clutter(name: str) -> bool:
-    """Hidden files and what file managers leave behind."""
-    return (name.startswith(".") and name != "..") or name.lower() in _CLUTTER
+    """Hidden files and what file managers and Excel leave behind."""
+    return (name.startswith((".", "~$")) and name != "..") or name.lower() in _CLUTTER
 
 
 def files_under(folder: Path, *, except_links: Callable[[Path], bool] | None = None) -> list[Path]:
@@ -28,6 +28,11 @@ def files_under(folder: Path, *, except_links: Callable[[Path], bool] | None = N
         children[:] = sorted(name for name in children if not is_clutter(name) and name not in kept)
         files.extend(Path(parent, name) for name in (*names, *kept) if not is_clutter(name))
     return sorted(files)
+
+
+def leaves(folder: Path, path: Path) -> bool:
+    """Whether a link leads `path` out of `folder`."""
+    return not Path(os.path.realpath(path)).is_relative_to(folder.resolve())
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:

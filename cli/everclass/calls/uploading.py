@@ -21,15 +21,23 @@ class UploadingCalls(Connection):
         source: str | Path | Mapping[str, Source],
         *,
         label: str | None = None,
-        split: Split = "train",
+        split: Split | None = None,
         label_column: str | None = None,
         labels_from: str | None = None,
         encoding: str | None = None,
+        literal_labels: bool = False,
+        follow_links: bool = False,
         dry_run: bool = False,
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Receipt:
-        """Send a folder, an archive, an image, or files by name, as in `{"pear/1.jpg": data}`."""
-        body = pack_files(source) if isinstance(source, Mapping) else pack_path(Path(source))
+        """Send a folder, an archive, an image, or files by name, as in `{"pear/1.jpg": data}`.
+
+        What lies behind a link that leaves the folder is sent only with `follow_links`.
+        """
+        if isinstance(source, Mapping):
+            body = pack_files(source)
+        else:
+            body = pack_path(Path(source), follow_links=follow_links, split_is_given=bool(split))
 
         def chunks() -> Iterator[bytes]:
             sent = 0
@@ -45,6 +53,7 @@ class UploadingCalls(Connection):
             "label_column": label_column,
             "labels_from": labels_from,
             "encoding": encoding,
+            "literal_labels": literal_labels or None,
             "dry_run": dry_run or None,
         }
         return self._call(

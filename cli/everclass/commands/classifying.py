@@ -19,9 +19,9 @@ from everclass.commands.output import (
     progress_bar,
     report,
 )
+from everclass.commands.uploading import FollowLinks, files_to_send
 from everclass_core.api import Prediction, Unclassified
 from everclass_core.errors import EverclassError
-from everclass_core.folders import files_under
 
 _COLUMNS = (
     "file",
@@ -45,11 +45,13 @@ def classify(
     csv_file: Annotated[
         Path | None, typer.Option("--csv", dir_okay=False, help="Write a row for each file.")
     ] = None,
+    follow_links: FollowLinks = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Print each image's label and confidence. A bad file is named, and the rest go on."""
-    files = [file for path in images for file in (files_under(path) if path.is_dir() else [path])]
+    found = (files_to_send(path, follow_links) if path.is_dir() else [path] for path in images)
+    files = [file for each in found for file in each]
     files = [file for file in files if not (csv_file and file.resolve() == csv_file.resolve())]
     if not files:
         raise EverclassError("no_image", f"There are no files in {images[0]}: name some images.")

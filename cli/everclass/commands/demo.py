@@ -14,7 +14,7 @@ from everclass.client import Client
 from everclass.commands.demo_discovery import discover, hold_back_traffic
 from everclass.commands.output import AsJson, Url, accuracy_text, note, print_table
 from everclass.commands.reviewing import REVIEW_IS_OFF
-from everclass.commands.uploading import send
+from everclass.commands.uploading import FollowLinks, files_to_send, send
 from everclass.commands.waiting import check_outcome, follow
 from everclass.demo_data import DemoClass, digit_classes, folder_classes
 from everclass_core.api import ModelInfo
@@ -34,6 +34,7 @@ def demo(
     teach: Annotated[
         bool, typer.Option(help="Name the group that it finds; else that is left to you.")
     ] = True,
+    follow_links: FollowLinks = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -43,7 +44,11 @@ def demo(
     """
     with Client(url) as client:
         _warn_if_in_use(client)
-        classes = folder_classes(folder) if folder else digit_classes()
+        classes = (
+            folder_classes(folder, files_to_send(folder, follow_links))
+            if folder
+            else digit_classes()
+        )
         discovers = client.status().review_size > 0 and len(classes) > 2
         groups = _increments(list(classes)[: -1 if discovers else None], steps)
         traffic = hold_back_traffic(classes, [*classes][-1]) if discovers else []

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,11 +22,22 @@ from everclass.commands.output import (
 from everclass.commands.waiting import check_outcome, follow
 from everclass.packing import Source
 from everclass_core.errors import EverclassError
+from everclass_core.folders import files_under, leaves
 from everclass_core.receipts import Receipt
 from everclass_core.records import Split
 
 _SKIPS_SHOWN = 100
-_OPTION = re.compile(r"`(label|split|label_column|labels_from|encoding)(?:=([^`]*))?`")
+_OPTION = re.compile(
+    r"`(label|split|label_column|labels_from|encoding|literal_labels|follow_links)"
+    r"(?:=true|=([^`]*))?`"
+)
+
+FollowLinks = Annotated[
+    bool, typer.Option("--follow-links", help="Also send what links out of the folder point to.")
+]
+LiteralLabels = Annotated[
+    bool, typer.Option("--literal-labels", help="Take labels such as NA, -1 and a|b for classes.")
+]
 
 
 def upload(
@@ -34,7 +46,7 @@ def upload(
         typer.Argument(exists=True, help="A folder, zip or tar of labelled images, or an image."),
     ],
     label: Annotated[str | None, typer.Option(help="One label for every image.")] = None,
-    split: Annotated[Split, typer.Option(help="Test images only score the model.")] = "train",
+    split: Annotated[Split | None, typer.Option(help="Test images only score the model.")] = None,
     label_column: Annotated[
         str | None, typer.Option(help="The heading, or the number from 1, of the column of labels.")
     ] = None,
@@ -44,6 +56,8 @@ def upload(
     encoding: Annotated[
         str | None, typer.Option(help="Of names and label files that are not Unicode, such as gbk.")
     ] = None,
+    literal_labels: LiteralLabels = False,
+    follow_links: FollowLinks = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show how the upload is read.")
     ] = False,
@@ -54,7 +68,8 @@ def upload(
     """Upload labelled images. They are learned with no further call."""
     with Client(url) as client:
         reading = {"label_column": label_column, "labels_from": labels_from, "encoding": encoding}
-        batch = send(client, path, label, split, dry_run=dry_run, **reading)
+        flags = {"literal_labels": literal_labels, "follow_links": follow_links, "dry_run": dry_run}
+        batch = send(client, path, label, split, **reading, **flags)
         if not as_json:
             _print_receipt(batch)
         if batch.dry_run:
@@ -76,11 +91,23 @@ def upload(
             print(f"Version {model.version} is live with {len(model.labels)} classes: {accuracy}.")
 
 
+def files_to_send(folder: Path, follow_links: bool) -> list[Path]:
+    """The files under a folder. Each link that leaves it is named and left out, unless followed."""
+    if follow_links:
+        return files_under(folder)
+    found = {
+        x: leaves(folder, x) for x in files_under(folder, except_links=partial(leaves, folder))
+    }
+    for link in filter(found.get, found):
+        note(f"skipped {link}: it is a link that leaves {folder}: see `--follow-links`")
+    return [path for path, is_outside in found.items() if not is_outside]
+
+
 def send(
     client: Client,
     source: Path | Mapping[str, Source],
     label: str | None,
-    split: Split,
+    split: Split | None,
     **options: Any,
 ) -> Receipt:
     with progress_bar() as show:
