@@ -6,33 +6,35 @@ from contextlib import ExitStack, suppress
 import numpy as np
 from numpy.typing import NDArray
 from pi_heif import register_heif_opener
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from everclass_core import bit_depth
+from everclass_core import bit_depth, jpeg_ending
+from everclass_core.budget import Budget
 from everclass_core.colour_profiles import to_srgb
 from everclass_core.errors import Invalid, TooLarge
-from everclass_core.pixel_budget import PixelBudget
 
 Pixels = NDArray[np.uint8]
 """RGB, shaped (size, size, 3), or (n, size, size, 3) for several images."""
 
 # Pillow would otherwise try all of its decoders, and the one for EPS runs Ghostscript.
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
+FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jfif"),
+    "PNG": (".png",),
+    "WEBP": (".webp",),
+    "AVIF": (".avif",),
+    "HEIF": (".heic", ".heif"),
+    "TIFF": (".tiff", ".tif"),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "PPM": (".ppm", ".pgm", ".pnm"),
+}
+SUFFIXES = frozenset(suffix for each in FORMATS.values() for suffix in each)
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
 _BRANDS = (b"avif", b"heic", b"heix", b"mif1")
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
-_BUDGET = PixelBudget(total=128_000_000, exempt_up_to=4_000_000)
+# Ordinary photos are exempt, so that they never wait for a poster.
+_BUDGET = Budget(total=128_000_000, exempt_up_to=4_000_000)
 _STRIP_PIXELS = 2**20
 
 # `decode` applies the configured limit; Pillow's own would warn about ordinary 100 MP photos.
@@ -66,6 +68,10 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
         image = _open(data)
         check_size(*image.size)
         whole = image.width * image.height
+        if image.format == "JPEG" and jpeg_ending.ends_in_last_scan(data, len(image.getbands())):
+            with _BUDGET.holding(2 * whole):
+                if jpeg_ending.last_scan_is_whole(data):
+                    image = _open(data + jpeg_ending.END_MARKER)
         image.draft(None, (size, size))  # a large JPEG then decodes at 1/2, 1/4 or 1/8 scale
         # A progressive one still holds all of its coefficients.
         held = whole if image.info.get("progressive") else image.width * image.height
@@ -90,21 +96,35 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
         raise _truncated_or_damaged(str(error).strip()) from error
 
 
+def is_image(data: bytes, max_pixels: int | None = None) -> bool:
+    """Whether `decode` reads it."""
+    with suppress(Invalid, TooLarge):
+        return decode(data, 8, max_pixels) is not None
+    return False
+
+
+def suffix_of(data: bytes) -> str:
+    """The usual suffix for a file that `decode` reads."""
+    if data.startswith(_TIFF_SIGNATURES):  # Pillow cannot open every TIFF that is read
+        return FORMATS["TIFF"][0]
+    return FORMATS[str(_open(data).format).replace("MPO", "JPEG")][0]
+
+
 def _open(data: bytes) -> Image.Image:
     try:
-        return Image.open(io.BytesIO(data), formats=FORMATS)
+        return Image.open(io.BytesIO(data), formats=[*FORMATS])
     except Exception:
         # Pillow reads the EXIF block of an AVIF or a JPEG on opening. Renamed, it is passed over.
         if b"Exif" not in data:
             raise
-        return Image.open(io.BytesIO(data.replace(b"Exif", b"Skip", 1)), formats=FORMATS)
+        return Image.open(io.BytesIO(data.replace(b"Exif", b"Skip", 1)), formats=[*FORMATS])
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    turn = None
-    with suppress(Exception):  # a malformed EXIF block says nothing about the pixels
-        turn = _UPRIGHT.get(image.getexif()[ExifTags.Base.Orientation])
-    return image if turn is None else image.transpose(turn)
+    # In place, since Pillow turns the pixels first and may then fail to write a malformed tag back.
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _truncated_or_damaged(detail: str) -> Invalid:

@@ -1,6 +1,5 @@
 """The catalog's images as a tar of `train/` and `test/`, with a folder for each class."""
 
-import io
 import json
 import re
 import tarfile
@@ -9,16 +8,14 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from PIL import Image
-
 from everclass_core.api import MISSING_LIST
 from everclass_core.blobs import Blobs
 from everclass_core.folders import is_clutter
-from everclass_core.images import FORMATS
+from everclass_core.images import SUFFIXES, suffix_of
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.storage.schema import State
 from everclass_core.labels import label_identity
-from everclass_serving.uploads.sources.names import is_image_name, is_reserved
+from everclass_serving.uploads.sources.names import is_reserved
 
 _MAX_NAME_BYTES = 200
 # What Windows forbids too, since the folder may be copied there.
@@ -27,17 +24,17 @@ _UNSAFE = re.compile(
 )
 
 
-class Listed(NamedTuple):
+class ArchivedImage(NamedTuple):
     split: str
     label: str
     name: str
     digest: str
 
 
-def list_images(state: State) -> list[Listed]:
+def list_images(state: State) -> list[ArchivedImage]:
     catalog = Catalog(state)
     return sorted(
-        Listed(
+        ArchivedImage(
             "test" if catalog.is_test_image(image) else "train",
             state.classes[class_id].label,
             image.name,
@@ -48,7 +45,7 @@ def list_images(state: State) -> list[Listed]:
     )
 
 
-def archive(images: list[Listed], blobs: Blobs) -> Iterator[bytes]:
+def archive(images: list[ArchivedImage], blobs: Blobs) -> Iterator[bytes]:
     """If a label cannot be a folder's name, a list of files and labels comes too."""
     taken: set[str] = set()
     folders = {
@@ -77,10 +74,9 @@ def _folders_tell_the_labels(folders: dict[str, str]) -> bool:
 
 def _stem_and_suffix(name: str, data: bytes) -> tuple[str, str]:
     path = PurePosixPath(name.replace("\\", "/"))
-    if is_image_name(path.name):
+    if path.suffix.lower() in SUFFIXES:
         return path.stem, path.suffix
-    with Image.open(io.BytesIO(data), formats=FORMATS) as image:
-        return path.name, "." + str(image.format).lower().replace("mpo", "jpg")
+    return path.name, suffix_of(data)
 
 
 def _safe(name: str) -> str:

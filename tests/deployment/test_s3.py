@@ -14,8 +14,9 @@ import psutil
 import pytest
 
 from everclass_core.blobs import Blobs, digest_of
+from everclass_core.budget import Budget
 from everclass_core.errors import DamagedBlob, Unavailable
-from everclass_serving.uploads.storing import Memory, Writer
+from everclass_serving.uploads.storing import Writer
 from tests.support.compose import Cluster, compose_config
 from tests.support.processes import eventually, free_port, kill_tree
 
@@ -139,7 +140,7 @@ def test_a_refusal_names_the_rights_that_are_needed(store):
 
 
 def write_as_an_upload_does(blobs, contents):
-    with Writer(blobs, Memory(2**20)) as writer:
+    with Writer(blobs, Budget(2**20)) as writer:
         return [writer.put(len(data), lambda data=data: data) for data in contents]
 
 

@@ -284,3 +284,27 @@ def test_a_bad_file_is_refused_with_its_reason(data, reason):
 def test_too_many_pixels_names_the_setting():
     with pytest.raises(TooLarge, match="EVERCLASS_MAX_IMAGE_PIXELS"):
         decode(noise(0), 16, max_pixels=32 * 32 - 1)
+
+
+JPEG_KINDS = {
+    "baseline": {},
+    "progressive": {"progressive": True},
+    "restarts": {"restart_marker_blocks": 2},
+}
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS.values(), ids=JPEG_KINDS)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_else(mode, options):
+    whole = encode(Image.open(io.BytesIO(noise(0, size=48))).convert(mode), "JPEG", **options)
+    for size, lacking in ((4, 2), (48, 2), (48, 1)):
+        np.testing.assert_array_equal(decode(whole[:-lacking], size), decode(whole, size))
+    before_markers = [at for at in range(3, len(whole) - 2) if whole[at] == 0xFF]
+    for length in (*before_markers, *range(100, len(whole) - 4, 37), len(whole) - 8):
+        with pytest.raises(Invalid, match="truncated"):
+            decode(whole[:length], 48)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_suffix_comes_from_the_content(format):
+    assert images.suffix_of(noise(0, format)) == FORMATS[format][0]

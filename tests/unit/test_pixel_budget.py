@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from everclass_core import images
+from everclass_core.budget import Budget
 from everclass_core.errors import Invalid
 from everclass_core.images import decode
-from everclass_core.pixel_budget import PixelBudget
 from tests.support.pictures import encode, noise
 from tests.support.processes import eventually
 
@@ -16,7 +16,7 @@ PHOTO = Image.new("RGB", (64, 64))
 
 @pytest.fixture
 def budget(monkeypatch):
-    monkeypatch.setattr(images, "_BUDGET", budget := PixelBudget(total=2000, exempt_up_to=100))
+    monkeypatch.setattr(images, "_BUDGET", budget := Budget(total=2000, exempt_up_to=100))
     return budget
 
 

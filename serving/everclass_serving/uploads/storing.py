@@ -1,69 +1,35 @@
 """Writing an upload's images several at a time, within the memory that all uploads share."""
 
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import cache
 from typing import Protocol, Self
 
 from everclass_core.blobs import digest_of
-from everclass_core.machine import return_freed_memory
+from everclass_core.budget import Budget
 from everclass_core.settings import Settings
-from everclass_serving.admission import LARGE_BYTES
 
 WRITERS = 8  # a write to a bucket is mostly waiting
+_LARGE_BYTES = 16 * 2**20
+
+_budget_of = cache(Budget)
 
 
 class Store(Protocol):
     def put(self, data: bytes) -> str: ...
 
 
-class Memory:
-    """Bytes that threads take and give back. They wait in line, so a large image gets its turn."""
-
-    def __init__(self, size: int) -> None:
-        self._free = size
-        self._line: deque[object] = deque()
-        self._changed = threading.Condition()
-
-    def take(self, size: int) -> None:
-        with self._changed:
-            self._line.append(ticket := object())
-            self._changed.wait_for(lambda: self._line[0] is ticket and size <= self._free)
-            self._line.popleft()
-            self._free -= size
-            self._changed.notify_all()
-
-    def give(self, size: int) -> None:
-        if size > LARGE_BYTES:  # the next large image may be decoded on another thread's heap
-            return_freed_memory()
-        with self._changed:
-            self._free += size
-            self._changed.notify_all()
-
-    @contextmanager
-    def holding(self, size: int) -> Iterator[None]:
-        self.take(size)
-        try:
-            yield
-        finally:
-            self.give(size)
-
-
-_memory_of = cache(Memory)
-
-
-def shared_memory(settings: Settings) -> Memory:
+def shared_memory(settings: Settings) -> Budget:
     """All uploads together hold as many bytes of images as one largest image has."""
-    return _memory_of(settings.max_image_bytes)
+    return _budget_of(settings.max_image_bytes, trim_above=_LARGE_BYTES)
 
 
 class Writer:
-    """When its block ends without an error, every image is stored. Without `blobs`, none is."""
+    """Stores images in threads, all of them by the end of its block. Without `blobs`, none."""
 
-    def __init__(self, blobs: Store | None, memory: Memory) -> None:
+    def __init__(self, blobs: Store | None, memory: Budget) -> None:
         self._blobs, self._memory = blobs, memory
         self._threads = ThreadPoolExecutor(WRITERS, thread_name_prefix="store")
         self._writes: deque[Future[None]] = deque()
@@ -72,14 +38,11 @@ class Writer:
         """Calls `read` once there is room for `size` bytes, and returns their digest."""
         while self._writes and (self._writes[0].done() or len(self._writes) >= 2 * WRITERS):
             self._writes.popleft().result()
-        self._memory.take(size)
-        try:
+        with ExitStack() as room:
+            room.enter_context(self._memory.holding(size))
             data = read()
             digest = digest_of(data)
-            self._writes.append(self._threads.submit(self._write, data, size))
-        except BaseException:
-            self._memory.give(size)
-            raise
+            self._writes.append(self._threads.submit(self._write, data, room.pop_all()))
         return digest
 
     def __enter__(self) -> Self:
@@ -90,9 +53,7 @@ class Writer:
         while self._writes and failure is None:
             self._writes.popleft().result()
 
-    def _write(self, data: bytes, size: int) -> None:
-        try:
+    def _write(self, data: bytes, room: ExitStack) -> None:
+        with room:
             if self._blobs:
                 self._blobs.put(data)
-        finally:
-            self._memory.give(size)

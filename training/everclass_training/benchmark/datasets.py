@@ -12,13 +12,11 @@ from PIL import Image
 from everclass_core.arrays import Array
 from everclass_core.errors import Invalid
 from everclass_core.folders import class_folders
-from everclass_core.images import Pixels, decode, squash
+from everclass_core.images import SUFFIXES, Pixels, decode, squash
 from everclass_training.benchmark.standard_files import Labelled, read_standard
 
 Source = Path | Array
 ByClass = dict[str, list[Source]]
-
-_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif", ""}
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def _splits(folder: Path, split: str | None) -> tuple[ByClass, ByClass]:
 
 def _image_folders(folder: Path) -> ByClass:
     classes: ByClass = {
-        name: [file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]
+        name: [file for file in files if file.suffix.lower() in {*SUFFIXES, ""}]
         for name, files in class_folders(folder).items()
     }
     return {name: files for name, files in classes.items() if files}
