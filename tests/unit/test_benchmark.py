@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 from scipy.io import savemat
 
 from everclass_core.errors import Conflict, Invalid
-from everclass_training.benchmark.datasets import open_dataset
+from everclass_training.benchmark.datasets import Dataset, open_dataset
 from everclass_training.benchmark.protocol import class_groups, class_order, fit_recipe
 from everclass_training.benchmark.results import Cost, OverSeeds, Results
 from everclass_training.benchmark.run import Benchmark, run_benchmark
@@ -157,3 +157,24 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, method, overrid
     states = [load_file(tmp_path / out / "state.safetensors") for out in ("resumed", "straight")]
     np.testing.assert_equal(*states)
     assert all(step.peak_mb > 50 and step.learning_seconds > 0 for step in resumed.steps)
+
+
+@pytest.mark.parametrize("burst", [False, True])
+def test_shots_thin_out_only_the_later_classes(burst):
+    train = {name: [f"{name}{n:02}" for n in range(30)] for name in "abc"} | {"d": ["d00"]}
+
+    def drawn(seed):
+        dataset, recipe = Dataset(train, {}, {}), load_recipe({"seed": seed})
+        return Benchmark(dataset, [*"abcd"], class_groups(4, 2, 1), recipe, 4, burst).train
+
+    assert [len(keys) for keys in drawn(0).values()] == [30, 30, 4, 1]
+    assert drawn(0) == drawn(0) != drawn(1)
+    assert (np.ptp([int(key[1:]) for key in drawn(0)["c"]]) == 3) == burst
+
+
+def test_added_classes_are_reported_together():
+    results = Results(recipe=load_recipe("default"), device="cpu", class_order=[*"abcd"])
+    confusion = np.diag([4, 4, 1, 3])
+    confusion[2:, 0] = 3, 1
+    step = results.with_step(confusion, class_groups(4, 2, 1), Cost(seconds=1)).steps[0]
+    assert (step.old, step.new, step.added) == (75, 75, 50)

@@ -10,6 +10,7 @@ import typer
 
 from everclass.commands.output import AsJson, note, print_json, print_table, progress_bar
 from everclass.parts import require
+from everclass_core.errors import Invalid
 from everclass_core.settings import GIB, load_settings
 from everclass_training.learning.progress import Report
 from everclass_training.learning.recipes import load_recipe
@@ -35,6 +36,12 @@ def benchmark(
         Path | None, typer.Option(exists=True, dir_okay=False, help="Class names, one a line.")
     ] = None,
     classes: Annotated[int | None, typer.Option(min=2, help="Stop after so many.")] = None,
+    shots: Annotated[
+        int | None, typer.Option(min=1, help="Give classes after the first step so many photos.")
+    ] = None,
+    burst: Annotated[
+        bool, typer.Option(help="Take those photos from consecutive files, and not at random.")
+    ] = False,
     epochs: Annotated[int | None, typer.Option(min=0, help="For every phase.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Leaves the class order alone.")] = None,
     seeds: Annotated[
@@ -62,6 +69,8 @@ def benchmark(
     from everclass_training.benchmark.datasets import open_dataset
     from everclass_training.benchmark.protocol import class_groups, class_order, fit_recipe
 
+    if burst and not shots:
+        raise Invalid("bad_protocol", "Say with --shots how many photos a --burst has.")
     settings = load_settings()
     load_recipe(recipe)
     dataset = open_dataset(data, split, train_per_class, test_per_class)
@@ -77,7 +86,7 @@ def benchmark(
     fitted = fit_recipe(load_recipe(recipe, cuda=device.type == "cuda"), groups, epochs, seed)
     if (precision := fitted.backbone.as_exported.precision) != "float32":
         note(f"Nothing is exported here, so the scores are not those of {precision}.")
-    plan = Benchmark(dataset, names, groups, fitted)
+    plan = Benchmark(dataset, names, groups, fitted, shots, burst)
     out = out or Path("runs") / f"{data.resolve().name}-{fitted.name}-{plan.fingerprint()}"
     runs = []
     with progress_bar() as show:
@@ -136,6 +145,8 @@ def _print_results(results: "Results") -> None:
         f"average {results.average:.2f}, last {results.last:.2f}, "
         f"forgetting {results.forgetting:.2f} (percent, on {results.device})"
     )
+    first, added = tenths(results.accuracy_matrix[-1][0]), tenths(results.steps[-1].added)
+    print(f"at the end: the first step's classes {first}, added classes {added}")
 
 
 def _print_summary(summary: "OverSeeds") -> None:

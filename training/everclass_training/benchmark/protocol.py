@@ -1,6 +1,6 @@
 """A protocol: which classes arrive in which step, and the recipe's schedule for that."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,16 @@ def class_groups(classes: int, base: int, increment: int) -> list[range]:
         raise Invalid("bad_protocol", f"Set --base between 2 and the number of classes, {classes}.")
     later = (range(at, min(at + increment, classes)) for at in range(base, classes, increment))
     return [range(base), *later]
+
+
+def draw_shots(
+    photos: Sequence[str], shots: int, random: np.random.Generator, *, burst: bool = False
+) -> list[str]:
+    """Some of a class's photos: any of them, or for a burst those that follow one another."""
+    if burst:
+        start = random.integers(max(0, len(photos) - shots) + 1)
+        return list(photos[start : start + shots])
+    return [photos[at] for at in sorted(random.permutation(len(photos))[:shots])]
 
 
 def fit_recipe(recipe: Recipe, groups: list[range], epochs: int | None, seed: int | None) -> Recipe:

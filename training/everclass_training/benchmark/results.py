@@ -24,6 +24,7 @@ class Step(Cost):
     accuracy: float | None  # None for a step that was not scored
     old: float | None
     new: float | None
+    added: float | None = None  # on the classes of all steps but the first
     images: int
 
 
@@ -65,6 +66,7 @@ class Results(BaseModel):
             accuracy=accuracy(range(groups[-1].stop)),
             old=accuracy(range(groups[-1].start)),
             new=accuracy(groups[-1]),
+            added=accuracy(range(groups[0].stop, groups[-1].stop)),
             images=int(confusion.sum()),
             **dict(cost),
         )

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from everclass_core.errors import Conflict, Invalid
 from everclass_training.benchmark.datasets import Dataset
 from everclass_training.benchmark.memory import PeakMemory
 from everclass_training.benchmark.plots import plot_accuracy, plot_confusion
+from everclass_training.benchmark.protocol import draw_shots
 from everclass_training.benchmark.results import Cost, Results
 from everclass_training.learning.checkpoint import Checkpoint, tensors_of, write_tensors
 from everclass_training.learning.drift import Embeddings
@@ -33,9 +34,19 @@ class Benchmark:
     order: list[str]
     groups: list[range]
     recipe: Recipe
+    shots: int | None = None  # photos of each class after the first step
+    burst: bool = False
+
+    @cached_property
+    def train(self) -> dict[str, list[str]]:
+        train, random = dict(self.dataset.train), np.random.default_rng(self.recipe.seed)
+        if self.shots:
+            for name in self.order[self.groups[0].stop :]:
+                train[name] = draw_shots(train[name], self.shots, random, burst=self.burst)
+        return train
 
     def fingerprint(self) -> str:
-        images = [(self.dataset.train[name], self.dataset.test.get(name)) for name in self.order]
+        images = [(self.train[name], self.dataset.test.get(name)) for name in self.order]
         whole = repr((self.recipe.model_dump_json(), self.groups, self.order, images))
         return hashlib.sha256(whole.encode()).hexdigest()[:12]
 
@@ -75,7 +86,7 @@ def run_benchmark(
     for step in range(len(results.steps), len(groups)):
         started, report = time.monotonic(), report_for_step(step)
         checkpoint = Checkpoint(scratch / f"step-{step}.safetensors")
-        new_images = benchmark.images(dataset.train, groups[step])
+        new_images = benchmark.images(benchmark.train, groups[step])
         phases = learner.phases
         with PeakMemory(device) as peak:
             learned = learner.learn(new_images, inputs, report, checkpoint)
