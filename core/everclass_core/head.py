@@ -1,6 +1,6 @@
 """The head that is served: a linear layer on unit-length embeddings, and the classes' means."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,6 +36,8 @@ class Whitened:
     centre: Floats  # (width,)
     whitening: Floats  # (width, width), symmetric
     directions: Floats  # (rows, width): of each row's class in that space
+    # Added to its cosines, so that their fence for unknown images is that of the plain ones.
+    lift: Floats = field(default_factory=lambda: np.zeros(1, np.float32))
 
     def cosines(self, points: Floats) -> Floats:
         return _products(unit(_products(points - self.centre, self.whitening)), self.directions)
@@ -148,13 +150,15 @@ class VersionHead:
         return positions
 
     def familiarity(self, embeddings: Floats) -> Floats:
-        """The cosine to the nearest class mean, plain or whitened, whichever is lower.
+        """The cosine to the nearest class mean, plain or whitened and lifted, whichever is lower.
 
         Whitening tells twins apart, but can hide how far an image is from everything.
         """
         nearest = self.nearest_cosine(embeddings)
         if whitened := self.layer.whitened:
-            nearest = np.minimum(nearest, whitened.cosines(unit(embeddings)).max(axis=1))
+            nearest = np.minimum(
+                nearest, whitened.cosines(unit(embeddings)).max(axis=1) + whitened.lift
+            )
         return nearest
 
     def nearest_cosine(self, embeddings: Floats) -> Floats:
