@@ -10,8 +10,8 @@ import pytest
     ("module", "unwanted"),
     [
         ("everclass.main", {"torch", "bentoml", "celery", "redis", "onnxruntime", "numpy", "PIL"}),
-        ("everclass_serving.service", {"torch", "everclass_training"}),
-        ("everclass_training.worker.app", {"torch", "bentoml"}),
+        ("everclass_serving.service", {"torch", "everclass_training", "scipy.stats"}),
+        ("everclass_training.worker.app", {"torch", "bentoml", "scipy.stats"}),
         ("everclass_training.benchmark.run", {"bentoml", "celery", "redis"}),
     ],
 )

@@ -1,13 +1,12 @@
 """From answers to figures. Nothing here reads or runs anything."""
 
-import math
+import functools
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from everclass_core.evidence_records import ClassScore, ClassShift, Mixup, Rate, Scores
 
-_Z = 1.959964
 _MAX_MIXUPS = 50
 
 
@@ -22,9 +21,9 @@ Verdicts = Mapping[str, Verdict]
 
 
 def rate(hits: int, n: int) -> Rate:
-    centre = (hits + _Z**2 / 2) / (n + _Z**2)
-    margin = _Z * math.sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
-    return Rate(value=hits / n, n=n, low=max(0, centre - margin), high=min(1, centre + margin))
+    """A share, with Wilson's 95% interval."""
+    low, high = _binomial_test(hits, n).proportion_ci(method="wilson")
+    return Rate(value=hits / n, n=n, low=low, high=high)
 
 
 def mixups(pairs: Iterable[tuple[str, str]]) -> list[Mixup]:
@@ -81,9 +80,15 @@ def shifts(truth: Truth, right: set[str], other_right: set[str]) -> list[ClassSh
 
 
 def mcnemar(lost: int, gained: int) -> float:
-    from scipy.special import bdtr  # few processes ever need it
+    """The p-value of McNemar's exact test."""
+    return float(_binomial_test(lost, lost + gained).pvalue) if lost or gained else 1
 
-    return min(1, 2 * float(bdtr(min(lost, gained), lost + gained, 0.5)))
+
+@functools.lru_cache(maxsize=4096)  # a test takes a millisecond, and classes repeat their counts
+def _binomial_test(hits: int, n: int) -> Any:
+    from scipy.stats import binomtest  # slow to import, and few processes ever need it
+
+    return binomtest(hits, n)
 
 
 def _rate_if_any(hits: int, n: int) -> Rate | None:
