@@ -22,7 +22,7 @@ MISSING_LIST = ".missing"
 """The file of a download that lists the images whose stored copy is damaged."""
 
 Metadata = dict[str, Any]
-Outputs = Literal["auto", "basic", "all"]
+Outputs = Literal["all", "basic"]
 
 
 class Page(Record, Generic[Item]):
@@ -43,12 +43,11 @@ class Prediction(Guess):
     )
     familiarity: float = Field(description="How well it fits the nearest class, at most 1.")
     top: list[Guess]
-    id: str = Field(default="", description="The SHA-256 of the image's bytes.")
+    id: str = Field(description="The SHA-256 of the image's bytes.")
     accepted: bool = Field(
-        default=False,
-        description="It is not `unknown`, and is confident enough for any precision that is set.",
+        description="It is not `unknown`, and is confident enough for any precision that is set."
     )
-    metadata: Metadata = Field(default={}, description="Its class's.")
+    metadata: Metadata = Field(description="Its class's.")
 
 
 class Classification(Record):
@@ -70,7 +69,7 @@ class ModelInfo(Record):
     rejected: str | None = Field(description="Why the gate did not promote it.")
     created_at: datetime
     variants: list[VariantVerdict] = Field(
-        default=[], description="Its graphs in cheaper arithmetic, once a worker has judged them."
+        description="Its graphs in cheaper arithmetic, once a worker has judged them."
     )
 
 
@@ -89,14 +88,10 @@ class Promoted(ModelInfo):
     dry_run: bool
     lost_classes: list[str]
     lost_batches: list[int]
-    gained_classes: list[str] = Field(default=[])
-    restored_batches: list[int] = Field(default=[], description="Set aside until now.")
-    replaces: int = Field(default=0, description="The version live before, or 0: see `expect`.")
-    effect: Effect | None = Field(default=None, description="Null in a dry run.")
-
-
-class RolledBack(Promoted):
-    pass
+    gained_classes: list[str]
+    restored_batches: list[int] = Field(description="Set aside until now.")
+    replaces: int = Field(description="The version live before, or 0: see `expect`.")
+    effect: Effect | None = Field(description="Null in a dry run.")
 
 
 class WithdrawnBatch(Batch):
@@ -109,7 +104,7 @@ class ClassInfo(Record):
     aliases: list[str] = Field(description="Former labels, under which uploads still reach it.")
     images: int
     live: bool = Field(description="Whether the live version predicts it.")
-    metadata: Metadata = Field(default={}, description="Returned with its predictions.")
+    metadata: Metadata = Field(description="Returned with its predictions.")
 
 
 class EditedClass(ClassInfo):
@@ -190,22 +185,21 @@ class Status(Record):
     live_version: int | None
     serving_version: int | None = Field(description="What the answering process has loaded.")
     provider: str | None
-    engine: str | None = Field(default=None, description="The library that runs the model.")
-    processor: str | None = Field(default=None, description="The CPU's name; null on a GPU.")
+    engine: str | None = Field(description="The library that runs the model.")
+    processor: str | None = Field(description="The CPU's name; null on a GPU.")
     precision: str | None = Field(
-        default=None,
-        description="`float32`, `float16`, `int8`, or `int8+float32` for a trunk and its top.",
+        description="`float32`, `float16`, `int8`, or `int8+float32` for a trunk and its top."
     )
-    precision_reason: str | None = Field(default=None, description="Why this process chose it.")
+    precision_reason: str | None = Field(description="Why this process chose it.")
     load_error: str | None
     workers: int
     open_jobs: int
     paused: bool
     pending: Literal["refit", "score"] | None = Field(
-        default=None, description="What the live version needs before it reflects every edit."
+        description="What the live version needs before it reflects every edit."
     )
-    review_size: int = Field(default=0, description="How many classified images it may keep.")
-    recipes: list[str] = Field(default=[], description="The built-in ones that a rebuild can take.")
+    review_size: int = Field(description="How many classified images it may keep.")
+    recipes: list[str] = Field(description="The built-in ones that a rebuild can take.")
 
 
 class Problem(Record):

@@ -32,7 +32,7 @@ class Example(Record):
     label: str | None = Field(description="Null for kept traffic, which has none.")
     answer: str
     other_answer: str | None = Field(description="That of the version compared against.")
-    thumbnail: str | None = Field(default=None, description="A data URL, for the first few.")
+    thumbnail: str | None = Field(description="A data URL, for the first few.")
 
 
 class Scores(Record):
@@ -80,11 +80,11 @@ class Evidence(Record):
     )
     scores: Scores
     mistakes: list[Example]
-    against: Difference | None = None
-    traffic: Disagreement | None = None
-    trained_on: int = Field(default=0, description="Images that were uploaded for training too.")
+    against: Difference | None
+    traffic: Disagreement | None
+    trained_on: int = Field(description="Images that were uploaded for training too.")
     unknown_labels: dict[str, int] = Field(
-        default={}, description="Images that are not scored, as no version has their class."
+        description="Images that are not scored, as no version has their class."
     )
-    skipped: list[Skipped] = Field(default=[])
-    notes: list[str] = Field(default=[], description="What to bear in mind about these figures.")
+    skipped: list[Skipped]
+    notes: list[str] = Field(description="What to bear in mind about these figures.")

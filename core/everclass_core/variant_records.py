@@ -8,19 +8,21 @@ from everclass_core.records import Record, Version, utc_now
 
 
 class VariantVerdict(Record):
-    precision: str = "int8"
+    """Whether a variant may be served, and the comparison with float32 that says so."""
+
+    precision: str
     passed: bool
     message: str
     version: int = Field(description="The latest version with these graphs that was judged.")
-    n: int = Field(default=0, description="Stored images on which it was compared with float32.")
-    held_out: int = Field(default=0, description="How many of them were never trained on.")
-    lost: int = Field(default=0, description="Images that only float32 gets right.")
-    gained: int = Field(default=0, description="Images that only the variant gets right.")
-    cosine: float | None = Field(default=None, description="To float32's embedding, on average.")
+    n: int = Field(description="Stored images on which it was compared with float32.")
+    held_out: int = Field(description="How many of them were never trained on.")
+    lost: int = Field(description="Images that only float32 gets right.")
+    gained: int = Field(description="Images that only the variant gets right.")
+    cosine: float | None = Field(description="To float32's embedding, on average.")
 
 
 class VariantGraphs(Record):
-    """They follow from the float32 graphs alone. No photo leaves anything in them."""
+    """The int8 trunk and top. They follow from the float32 ones alone, and from no photo."""
 
     trunk_onnx: str
     top_onnx: str
@@ -30,7 +32,7 @@ class VariantGraphs(Record):
 
 
 class Variant(Record):
-    """Kept beside the versions, one for all that share a trunk and a top."""
+    """Int8 graphs with their verdict, kept once for all versions with the same trunk and top."""
 
     graphs: VariantGraphs | None
     verdict: VariantVerdict

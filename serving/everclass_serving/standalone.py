@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, numpy_helper
 
-from everclass_core.api import Metadata
+from everclass_core.api import Metadata, Outputs
 from everclass_core.blobs import Blobs
 from everclass_core.head import LinearHead, VersionHead
 from everclass_core.records import Version
@@ -32,10 +32,10 @@ def standalone_onnx(
     version: Version,
     blobs: Blobs,
     metadata: Mapping[int, Metadata] | None = None,
-    *,
-    all_outputs: bool = False,
+    outputs: Outputs = "all",
 ) -> bytes:
-    """The basic outputs are three, as programs that unpack them expect."""
+    """Joins the resize, the trunk, the top and the head into one graph."""
+    all_outputs = outputs == "all"
     trunk, top = (
         compose.add_prefix(onnx.load_from_string(blobs.get(digest)), prefix)
         for prefix, digest in (("trunk/", version.trunk_onnx), ("top/", version.top_onnx))

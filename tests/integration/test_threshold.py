@@ -6,8 +6,10 @@ import json
 import httpx
 import numpy as np
 import onnxruntime
+import pytest
 from PIL import Image
 
+from everclass import EverclassError
 from tests.support.pictures import photos, shades, swatch
 from tests.support.processes import everclass
 
@@ -87,13 +89,19 @@ def test_a_version_from_before_the_threshold_gets_one_when_it_is_promoted(client
     assert client.threshold().promise.verdict == "promised"
 
 
-def test_an_export_has_three_outputs_unless_there_is_a_threshold_or_more_are_asked_for(
-    client, tmp_path
-):
+def test_an_export_has_all_outputs_unless_the_basic_ones_are_asked_for(client, tmp_path):
     def outputs(**options):
         client.export(file := tmp_path / "model.onnx", **options)
         session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         return [each.name for each in session.get_outputs()]
 
-    assert outputs() == ["probabilities", "label", "unknown"]
-    assert outputs(outputs="all")[3:] == ["accepted", "familiarity", "class_id"]
+    basic = ["probabilities", "label", "unknown"]
+    assert outputs() == outputs(outputs="all") == [*basic, "accepted", "familiarity", "class_id"]
+    assert outputs(outputs="basic") == basic
+
+
+def test_waiting_for_a_worker_that_never_applies_a_threshold_ends(client, index):
+    index.heartbeats.announce("stuck")
+    with pytest.raises(EverclassError, match="stored, but no worker has applied it") as failure:
+        client.set_threshold(0.9, timeout=0.1)
+    assert (failure.value.code, client.threshold().precision) == ("not_in_force", 0.9)

@@ -10,6 +10,7 @@ from everclass.calls.learning import LearningCalls
 from everclass.calls.models import ModelCalls
 from everclass.packing import Source, pack_files, pack_path
 from everclass_core.api import Threshold
+from everclass_core.errors import Unavailable
 from everclass_core.evidence_records import Evidence
 
 _PATIENT = httpx.Timeout(None, connect=5)  # every image is classified before the answer
@@ -55,13 +56,25 @@ class EvidenceCalls(ModelCalls, LearningCalls):
     def threshold(self) -> Threshold:
         return self._call(Threshold, "GET", "threshold")
 
-    def set_threshold(self, precision: float | None) -> Threshold:
-        """None takes it away. Waits until the live version has its threshold, if a worker runs."""
+    def set_threshold(self, precision: float | None, *, timeout: float = 300) -> Threshold:
+        """Set the precision of accepted answers, or take it away with None.
+
+        If a worker runs, waits until the live version has its threshold, and raises
+        `not_in_force` after `timeout` seconds.
+        """
+        deadline = time.monotonic() + timeout
         if precision is None:
             found = self._call(Threshold, "DELETE", "threshold")
         else:
             found = self._call(Threshold, "PUT", "threshold", json={"precision": precision})
         while not found.is_in_force and self.status().workers:
+            if time.monotonic() >= deadline:
+                raise Unavailable(
+                    "not_in_force",
+                    f"That is stored, but no worker has applied it to version {found.version} in "
+                    f"{timeout:g} seconds: see `everclass status` and the worker's log. "
+                    "`everclass threshold` shows when it is in force.",
+                )
             time.sleep(0.3)
             found = self.threshold()
         return found

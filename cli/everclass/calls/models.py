@@ -3,13 +3,7 @@
 from pathlib import Path
 
 from everclass.calls.connection import Connection
-from everclass_core.api import (
-    ModelInfo,
-    Outputs,
-    Page,
-    Promoted,
-    RolledBack,
-)
+from everclass_core.api import ModelInfo, Outputs, Page, Promoted
 from everclass_core.records import Breakdown
 
 
@@ -24,14 +18,14 @@ class ModelCalls(Connection):
     def promote(
         self, version: int, *, dry_run: bool = False, expect: int | None = None
     ) -> Promoted:
-        """`expect` is a dry run's `replaces`. If that version is no longer live, it is refused."""
+        """Make a version live. With `expect`, a dry run's `replaces`, only while that is live."""
         params = _switch_params(dry_run, expect)
         return self._call(Promoted, "POST", f"models/{version}/promote", params=params)
 
-    def rollback(self, *, dry_run: bool = False, expect: int | None = None) -> RolledBack:
-        """`expect` is as for `promote`."""
+    def rollback(self, *, dry_run: bool = False, expect: int | None = None) -> Promoted:
+        """Return to the last version without the latest batch. `expect` is as for `promote`."""
         params = _switch_params(dry_run, expect)
-        return self._call(RolledBack, "POST", "models/rollback", params=params)
+        return self._call(Promoted, "POST", "models/rollback", params=params)
 
     def breakdown(self, version: int | None = None) -> Breakdown:
         return self._call(Breakdown, "GET", f"models/{self.model(version).version}/breakdown")
@@ -41,7 +35,7 @@ class ModelCalls(Connection):
         file: str | Path,
         version: int | None = None,
         *,
-        outputs: Outputs = "auto",
+        outputs: Outputs = "all",
         int8: bool = False,
     ) -> ModelInfo:
         """Write the given version, or the live one, as an ONNX file that needs nothing else."""

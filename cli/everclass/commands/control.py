@@ -108,11 +108,8 @@ def export(
     file: Annotated[Path, typer.Argument(dir_okay=False, help="The ONNX file to write.")],
     version: Annotated[int | None, typer.Option(min=1, show_default="the live one")] = None,
     outputs: Annotated[
-        Outputs,
-        typer.Option(
-            help="all adds accepted, familiarity and class_id; auto does so with a threshold."
-        ),
-    ] = "auto",
+        Outputs, typer.Option(help="basic leaves out accepted, familiarity and class_id.")
+    ] = "all",
     int8: Annotated[bool, typer.Option("--int8", help="The variant that passed the gate.")] = False,
     url: Url = None,
     as_json: AsJson = False,

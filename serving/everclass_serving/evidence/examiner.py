@@ -15,14 +15,13 @@ from everclass_core.index.catalog.senders import training_class
 from everclass_core.index.catalog.splits import for_scores, held_out_images
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
-from everclass_core.index.versions.history import kept_version
 from everclass_core.labels import label_identity
 from everclass_core.records import Skipped
 from everclass_core.review import Review
 from everclass_core.settings import Settings
 from everclass_core.shard_files import unpack_shard
 from everclass_serving.evidence import scores
-from everclass_serving.evidence.running import Embedding, Embeddings, Read, Subject
+from everclass_serving.evidence.running import Embeddings, LabelledVersion, Read, VersionEmbedder
 from everclass_serving.evidence.scores import Truth, Verdicts
 from everclass_serving.thumbnails import thumbnail
 
@@ -32,7 +31,7 @@ _PICTURE_SIZE = 112
 
 
 @dataclass(frozen=True)
-class _Sitting:
+class _AnsweredImages:
     """Some images, and each version's answers."""
 
     names: Mapping[str, str]
@@ -67,7 +66,7 @@ class _Sitting:
 
 
 class Examiner:
-    """The first of `versions` is the one examined, and a second is what it is compared against."""
+    """Scores the first of the given `versions`, and compares it against any second one."""
 
     def __init__(self, settings: Settings, index: Index, blobs: Blobs, review: Review) -> None:
         self._settings = settings
@@ -75,15 +74,15 @@ class Examiner:
         self._blobs = blobs
         self._review = review
 
-    def subjects(self, versions: Sequence[int]) -> list[Subject]:
-        return self._index.read(lambda s: [Subject.of(s, kept_version(s, n)) for n in versions])
+    def labelled(self, numbers: Sequence[int]) -> list[LabelledVersion]:
+        return self._index.read(lambda state: [LabelledVersion.of(state, n) for n in numbers])
 
     def on_uploads(
-        self, subjects: list[Subject], uploads: Sequence[Upload], read: Read
+        self, versions: list[LabelledVersion], uploads: Sequence[Upload], read: Read
     ) -> Evidence:
-        """The images are not in the catalog, and nothing of them is stored."""
+        """Scores them on images that are not in the catalog, of which nothing is stored."""
         catalog = Catalog(self._index)
-        known = {label_identity(label): label for each in subjects for label in each.labels}
+        known = {label_identity(label): label for each in versions for label in each.labels}
         for identity, each in catalog.by_identity().items():
             if label_identity(each.label) in known:
                 known[identity] = each.label
@@ -95,9 +94,9 @@ class Examiner:
                 reason = f"conflict: the same image is labelled {truth[upload.digest]!r}"
                 conflicts.append(Skipped(name=upload.name, reason=reason))
             names.setdefault(upload.digest, upload.name)
-        embedding = Embedding(self._settings, self._blobs)
-        sitting = self._sit(embedding, subjects, [{} for _ in subjects], names, truth, read)
-        covers = {batch for each in subjects for batch in each.version.covers}
+        embedder = VersionEmbedder(self._settings, self._blobs)
+        answered = self._answer(embedder, versions, [{} for _ in versions], names, truth, read)
+        covers = {batch for each in versions for batch in each.version.covers}
         trained_on = sum(
             bool(training_class(i, covers)) for i in self._index.images.many(truth).values()
         )
@@ -106,7 +105,7 @@ class Examiner:
             notes.append(f"Optimistic: of these images, {trained_on} were uploaded for training.")
         if unknown:
             notes.append(f"Not scored, for want of such a class: {', '.join(map(repr, unknown))}.")
-        found = _evidence(subjects, sitting)
+        found = _evidence(versions, answered)
         return found.but(
             trained_on=trained_on,
             unknown_labels=dict(unknown),
@@ -114,13 +113,11 @@ class Examiner:
             notes=notes + found.notes,
         )
 
-    def on_held_out(self, subjects: list[Subject]) -> Evidence:
+    def on_held_out(self, versions: list[LabelledVersion]) -> Evidence:
         def select(state: State) -> tuple[dict[str, str], Truth, bool]:
-            catalog, versions = Catalog(state), [each.version for each in subjects]
-            classes = {
-                heir for v in versions for c in v.classes if (heir := catalog.successor(c.id))
-            }
-            covers = [batch for each in versions for batch in each.covers]
+            catalog, kept = Catalog(state), [each.version for each in versions]
+            classes = {heir for v in kept for c in v.classes if (heir := catalog.successor(c.id))}
+            covers = [batch for each in kept for batch in each.covers]
             images = for_scores(held_out_images(catalog, covers, classes))
             return (
                 {id: image.name for id, image in state.images.many(images).items()},
@@ -129,31 +126,33 @@ class Examiner:
             )
 
         names, truth, optimistic = self._index.read(select)
-        embedding = Embedding(self._settings, self._blobs)
-        stored = [self._stored_embeddings(each, truth) for each in subjects]
+        embedder = VersionEmbedder(self._settings, self._blobs)
+        stored = [self._stored_embeddings(each, truth) for each in versions]
         found = _evidence(
-            subjects, self._sit(embedding, subjects, stored, names, truth, self._blobs.find)
+            versions, self._answer(embedder, versions, stored, names, truth, self._blobs.find)
         )
         notes = [
             "Optimistic: some images were held out of uploads, and nearly repeat those learned."
         ]
         return found.but(
             source="upload" if optimistic else "test",
-            traffic=self._on_traffic(embedding, subjects),
+            traffic=self._on_traffic(embedder, versions),
             notes=(notes if optimistic else []) + found.notes,
         )
 
-    def _on_traffic(self, embedding: Embedding, subjects: list[Subject]) -> Disagreement | None:
+    def _on_traffic(
+        self, embedder: VersionEmbedder, versions: list[LabelledVersion]
+    ) -> Disagreement | None:
         def read(id: str) -> bytes | None:
             found = self._review.find(id)
             return found[1] if found else None
 
         kept = self._review.queue.ids()
         drawn = self._review.queue.many(sorted(kept, key=lambda id: id[::-1])[:MAX_TRAFFIC])
-        stored = [self._review.queue.embeddings(each.version, drawn) for each in subjects]
+        stored = [self._review.queue.embeddings(each.version, drawn) for each in versions]
         names = {id: image.name for id, image in drawn.items()}
-        sitting = self._sit(embedding, subjects, stored, names, None, read)
-        own, other = sitting.verdicts
+        answered = self._answer(embedder, versions, stored, names, None, read)
+        own, other = answered.verdicts
         differing = [id for id in own if own[id].label != other[id].label]
         if not own:
             return None
@@ -161,44 +160,54 @@ class Examiner:
             rate=scores.rate(len(differing), len(own)),
             kept=len(kept),
             changes=scores.mixups((other[id].label, own[id].label) for id in differing),
-            images=sitting.examples(differing),
+            images=answered.examples(differing),
         )
 
-    def _sit(
+    def _answer(
         self,
-        embedding: Embedding,
-        subjects: list[Subject],
+        embedder: VersionEmbedder,
+        versions: list[LabelledVersion],
         stored: list[Embeddings],
         names: Mapping[str, str],
         truth: Truth | None,
         read: Read,
-    ) -> _Sitting:
-        points = embedding.complete(subjects, stored, names if truth is None else truth, read)
+    ) -> _AnsweredImages:
+        points = embedder.complete(versions, stored, names if truth is None else truth, read)
         verdicts = [
-            each.answer(self._blobs, own) for each, own in zip(subjects, points, strict=True)
+            each.answer(self._blobs, own) for each, own in zip(versions, points, strict=True)
         ]
         present = {id: label for id, label in (truth or {}).items() if id in verdicts[0]}
-        return _Sitting(names, present, read, verdicts)
+        return _AnsweredImages(names, present, read, verdicts)
 
-    def _stored_embeddings(self, subject: Subject, ids: Iterable[str]) -> Embeddings:
+    def _stored_embeddings(self, labelled: LabelledVersion, ids: Iterable[str]) -> Embeddings:
         wanted, found = set(ids), dict[str, Floats]()
-        for shard in self._index.shards.of(subject.base):
+        for shard in self._index.shards.of(labelled.base):
             if data := self._blobs.find(shard):
                 found |= {id: row.copy() for id, row in unpack_shard(data).items() if id in wanted}
         return found
 
 
-def _evidence(subjects: list[Subject], sitting: _Sitting) -> Evidence:
-    truth = sitting.truth
+def _evidence(versions: list[LabelledVersion], answered: _AnsweredImages) -> Evidence:
+    truth = answered.truth
     own, *other = (
         scores.score(each.version.id, set(each.labels), truth, verdicts)
-        for each, verdicts in zip(subjects, sitting.verdicts, strict=True)
+        for each, verdicts in zip(versions, answered.verdicts, strict=True)
     )
-    right = scores.right_images(truth, sitting.verdicts[0])
-    found = Evidence(source="folder", scores=own, mistakes=sitting.examples(truth.keys() - right))
+    right = scores.right_images(truth, answered.verdicts[0])
+    found = Evidence(
+        source="folder",
+        scores=own,
+        mistakes=answered.examples(truth.keys() - right),
+        against=None,
+        traffic=None,
+        trained_on=0,
+        unknown_labels={},
+        skipped=[],
+        notes=[],
+    )
     if not other:
         return found
-    other_right = scores.right_images(truth, sitting.verdicts[1])
+    other_right = scores.right_images(truth, answered.verdicts[1])
     lost, gained = other_right - right, right - other_right
     difference = Difference(
         other=other[0],
@@ -206,13 +215,13 @@ def _evidence(subjects: list[Subject], sitting: _Sitting) -> Evidence:
         gained=len(gained),
         p_value=scores.mcnemar(len(lost), len(gained)),
         classes=scores.shifts(truth, right, other_right),
-        lost_images=sitting.examples(lost),
-        gained_images=sitting.examples(gained),
+        lost_images=answered.examples(lost),
+        gained_images=answered.examples(gained),
     )
     notes = [
         f"Version {each.version.id} does not know {', '.join(map(repr, lacking))}, and so is wrong "
         "on all of their images."
-        for each in subjects
+        for each in versions
         if (lacking := sorted(set(truth.values()) - set(each.labels)))
     ]
     return found.but(against=difference, notes=notes)

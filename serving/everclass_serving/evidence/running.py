@@ -1,19 +1,22 @@
 """Running kept versions on many images, beside the live one and behind its requests."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from everclass_core.blobs import Blobs
-from everclass_core.graph import Graph
 from everclass_core.head import Floats, LinearHead, VersionHead
 from everclass_core.images import decode
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.storage.schema import State
+from everclass_core.index.versions.history import kept_version
 from everclass_core.machine import WORKER_NICENESS, give_way, usable_cores
 from everclass_core.records import Base, Version
+from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
 from everclass_serving.evidence.scores import Verdict
 
@@ -23,7 +26,7 @@ Read = Callable[[str], bytes | None]
 
 
 @dataclass(frozen=True)
-class Subject:
+class LabelledVersion:
     """A version, with its classes under today's labels."""
 
     version: Version
@@ -31,7 +34,8 @@ class Subject:
     labels: list[str]  # in output order; classes that were merged since share one
 
     @classmethod
-    def of(cls, state: State, version: Version) -> "Subject":
+    def of(cls, state: State, number: int) -> Self:
+        version = kept_version(state, number)
         heirs = ((each, Catalog(state).successor(each.id)) for each in version.classes)
         labels = [state.classes[heir].label if heir else each.label for each, heir in heirs]
         return cls(version, state.bases[version.base], labels)
@@ -52,39 +56,37 @@ class Subject:
         return {id: Verdict(self.labels[best], bool(taken)) for id, best, taken in rows}
 
 
-class Embedding:
-    """Loads a graph only if an image needs it, and runs a trunk once for versions that share it."""
+class VersionEmbedder:
+    """Embeds images under several versions, with one run of a trunk that they share."""
 
     def __init__(self, settings: Settings, blobs: Blobs) -> None:
         self._settings = settings
-        self._blobs = blobs
-        self._graphs: dict[str, Graph] = {}
+        self._load = functools.cache(ModelLoader(blobs, settings.device).graph)
 
     def complete(
         self,
-        subjects: Sequence[Subject],
+        versions: Sequence[LabelledVersion],
         known: Sequence[Embeddings],
         ids: Collection[str],
         read: Read,
     ) -> list[Embeddings]:
-        """For each subject, the embeddings of those of `ids` that all of them can have."""
-        found = {each.graphs: dict(own) for each, own in zip(subjects, known, strict=True)}
-        sizes = {each.version.trunk_onnx: each.version.preprocessing.size for each in subjects}
+        """Returns each version's embeddings of those of `ids` that all versions can have."""
+        found = {each.graphs: dict(own) for each, own in zip(versions, known, strict=True)}
+        sizes = {each.version.trunk_onnx: each.version.preprocessing.size for each in versions}
         lacking = {id: pairs for id in ids if (pairs := [p for p in found if id not in found[p]])}
-        for digest in {each for pairs in lacking.values() for pair in pairs for each in pair}:
-            if digest not in self._graphs:
-                self._graphs[digest] = Graph(self._blobs.get(digest), self._settings.device)
+        needed = {digest for pairs in lacking.values() for pair in pairs for digest in pair}
+        graphs = {digest: self._load(digest) for digest in needed}
 
         def embed(id: str) -> None:
             if (data := read(id)) is None:
                 return
             trunks = {trunk for trunk, _ in lacking[id]}
-            activations = {t: self._graphs[t](decode(data, sizes[t])[None]) for t in trunks}
+            activations = {t: graphs[t](decode(data, sizes[t])[None]) for t in trunks}
             for trunk, top in lacking[id]:
-                found[trunk, top][id] = self._graphs[top](activations[trunk])[0]
+                found[trunk, top][id] = graphs[top](activations[trunk])[0]
 
         cores = self._settings.cores or usable_cores()
         with ThreadPoolExecutor(cores, "evidence", give_way, (WORKER_NICENESS,)) as threads:
             list(threads.map(embed, lacking))
         whole = [id for id in ids if all(id in each for each in found.values())]
-        return [{id: found[each.graphs][id] for id in whole} for each in subjects]
+        return [{id: found[each.graphs][id] for id in whole} for each in versions]

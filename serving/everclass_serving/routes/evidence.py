@@ -34,7 +34,7 @@ async def compare_models(
 
     def compare() -> Evidence:
         other = against or context.index.current.get() or version
-        return context.examiner.on_held_out(context.examiner.subjects([version, other]))
+        return context.examiner.on_held_out(context.examiner.labelled([version, other]))
 
     afterwards.add_task(return_freed_memory)
     return await to_thread.run_sync(compare, limiter=_ONE_AT_A_TIME)
@@ -54,7 +54,7 @@ async def evaluate_model(
 ) -> Evidence:
     """Score a version on labelled images, sent as for an upload. None of them is stored."""
     versions = [version, against] if against else [version]
-    subjects = await run_in_threadpool(context.examiner.subjects, versions)
+    labelled = await run_in_threadpool(context.examiner.labelled, versions)
 
     def evaluate(body: IO[bytes]) -> Evidence:
         with Scratch(context.spool_dir) as scratch:
@@ -71,7 +71,7 @@ async def evaluate_model(
             intake.take(lambda: parts_of(body, content_type, context.spool_dir))
             if not intake.uploads:
                 raise nothing_usable(intake.skipped)
-            found = context.examiner.on_uploads(subjects, intake.uploads, scratch.find)
+            found = context.examiner.on_uploads(labelled, intake.uploads, scratch.find)
         if found.scores.accuracy is None:
             raise Invalid("unknown_label", f"No image can be scored. {' '.join(found.notes)}")
         notes = [*found.notes, *(each.message for each in intake.warnings)]

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic_core import from_json, to_json
 
-from everclass_core.api import ModelInfo, Outputs, Page, Promoted, RolledBack
+from everclass_core.api import ModelInfo, Outputs, Page, Promoted
 from everclass_core.errors import Conflict, NotFound
 from everclass_core.index.actions import promotion
 from everclass_core.index.actions.metadata import metadata_of
@@ -20,8 +20,7 @@ _VERSIONS_AT_A_TIME = 10
 _BYTES = "application/octet-stream"
 
 WantedOutputs = Annotated[
-    Outputs,
-    Query(description="`auto` is `all` for a version with a threshold, and otherwise `basic`."),
+    Outputs, Query(description="`basic` is only `probabilities`, `label` and `unknown`.")
 ]
 InInt8 = Annotated[bool, Query(description="Its int8 variant, which only ONNX Runtime runs.")]
 DryRun = Annotated[bool, Query(description="Only say what would change.")]
@@ -62,7 +61,7 @@ def get_current_model(context: Ctx) -> ModelInfo:
 @router.post("/rollback")
 def roll_back(
     context: Ctx, actor: Actor, dry_run: DryRun = False, expect: Expect = None
-) -> RolledBack:
+) -> Promoted:
     """Return to the last version that was live without the latest batch, which is set aside."""
     switch = promotion.roll_back(context.index, actor, expected=expect, dry_run=True)
     if not dry_run:
@@ -71,7 +70,7 @@ def roll_back(
         assert switch.before is not None
         switch = promotion.roll_back(context.index, actor, expected=switch.before.id)
         follow_up(context)
-    return RolledBack(**dict(_describe_switch(context.index, switch, dry_run)))
+    return _describe_switch(context.index, switch, dry_run)
 
 
 @router.get("/{version}")
@@ -89,7 +88,7 @@ def get_breakdown(context: Ctx, version: Number) -> Breakdown:
 
 @router.get("/{version}/onnx", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
 def export_model(
-    context: Ctx, version: Number, outputs: WantedOutputs = "auto", int8: InInt8 = False
+    context: Ctx, version: Number, outputs: WantedOutputs = "all", int8: InInt8 = False
 ) -> Response:
     """One ONNX file, from pixels to labels, that runs without Everclass."""
     from everclass_serving.standalone import standalone_onnx  # few processes ever need `onnx`
@@ -98,8 +97,7 @@ def export_model(
     if int8:
         found = _in_int8(context.index, found)
     metadata = metadata_of(context.index, [each.id for each in found.classes])
-    every = outputs == "all" or (outputs == "auto" and found.calibration.promise is not None)
-    model = standalone_onnx(found, context.blobs, metadata, all_outputs=every)
+    model = standalone_onnx(found, context.blobs, metadata, outputs)
     disposition = f'attachment; filename="everclass-{version}.onnx"'
     return Response(model, media_type=_BYTES, headers={"Content-Disposition": disposition})
 
@@ -118,7 +116,7 @@ def promote_model(
 
 
 def _in_int8(index: Index, version: Version) -> Version:
-    """A file cannot be taken back, so a verdict on another head is not enough."""
+    """The version with its variant's graphs, provided that they passed with its own head."""
     variant = index.variants.of(version)
     if variant and variant.servable and variant.verdict.version == version.id:
         graphs = variant.servable
@@ -146,7 +144,7 @@ def _describe_switch(index: Index, switch: promotion.Switch, dry_run: bool) -> P
 
 
 def _read_page(index: Index, numbers: range) -> list[dict[str, Any]]:
-    """As plain fields: making a record of each class would take most of a page's time."""
+    """Reads versions as plain fields: a record for each class would take most of the time."""
     found, room = [], _MAX_CLASSES_IN_A_PAGE
     for _, text in index.versions.as_json(numbers, at_a_time=_VERSIONS_AT_A_TIME):
         found.append(from_json(text))

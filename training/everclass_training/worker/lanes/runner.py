@@ -76,7 +76,7 @@ class Runner:
                 try:
                     self._work(claim, heartbeat)
                 except DamagedBlob as error:
-                    claims.release(index, claim, self._get_past(error))
+                    claims.release(index, claim, self._recover_from(error))
         except Stopping:
             claims.release(index, claim, events.Progressed())
         except (LeaseLost, RedisError):
@@ -91,7 +91,7 @@ class Runner:
             elif claim.jobs:
                 claims.fail(index, claim, failure.message)
 
-    def _get_past(self, error: DamagedBlob) -> events.Progressed:
+    def _recover_from(self, error: DamagedBlob) -> events.Progressed:
         """Mends the blob or leaves the image out, so that it fails no later job; else raises."""
         index, digest = self._index, error.digest
         if not self._mender.store_is_there():

@@ -26,9 +26,23 @@ class Labelled(NamedTuple):
     held_out: bool
 
 
+def not_judged(version: Version, why: str, images: int = 0) -> VariantVerdict:
+    return VariantVerdict(
+        precision="int8",
+        passed=False,
+        message=why,
+        version=version.id,
+        n=images,
+        held_out=0,
+        lost=0,
+        gained=0,
+        cosine=None,
+    )
+
+
 def too_few_images(version: Version, count: int) -> VariantVerdict:
     message = f"int8 is judged on at least {MIN_IMAGES} stored images, and there are {count}."
-    return VariantVerdict(passed=False, message=message, version=version.id, n=count)
+    return not_judged(version, message, count)
 
 
 def judge(
@@ -63,6 +77,7 @@ def judge(
         fault = None
     on = f"{len(images)} stored images"
     return VariantVerdict(
+        precision="int8",
         passed=fault is None,
         message=f"int8 failed the gate on {on}: {fault}."
         if fault

@@ -19,6 +19,7 @@ from everclass_core.index.storage.erasures import Erasures
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import PHASE_NICENESS, give_way, return_freed_memory
 from everclass_core.records import Base, Version
+from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
 from everclass_core.variant_records import Variant, VariantGraphs, VariantVerdict
 from everclass_core.work_files import cache_root, forget_images
@@ -60,7 +61,7 @@ class VariantKeeper:
                 graphs, verdict = self._judge(live, base, known, hold)
                 variant = Variant(graphs=graphs, verdict=verdict, revision=revision)
             except NoVariant as why:
-                verdict = VariantVerdict(passed=False, message=str(why), version=live.id)
+                verdict = gate.not_judged(live, str(why))
                 variant = Variant(graphs=None, verdict=verdict, revision=revision, final=True)
             except DamagedBlob as error:
                 DamageReports(index).add([error.digest])
@@ -84,10 +85,12 @@ class VariantKeeper:
         if len(images) < gate.MIN_IMAGES:
             return graphs, gate.too_few_images(version, len(images))
 
+        loader = ModelLoader(self._blobs, "cpu")
+
         @functools.cache
         def load(digest: str) -> Graph:
             hold()
-            return Graph(self._blobs.get(digest), "cpu")
+            return loader.graph(digest)
 
         try:
             graphs = graphs or make_graphs(self._blobs, load, base, self._int8_trunk(base))
