@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 
 from everclass import Client
-from everclass_core.graph import Graph
+from everclass_core.graph import Engine, Graph
 from everclass_core.images import decode
 from everclass_core.machine import processor, usable_cores
 from everclass_core.patterns import probe_image
@@ -71,7 +71,7 @@ def main() -> None:
         model, file = client.model(), Path(folder, "model.onnx")
         for name in ("float32", "int8"):
             client.export(file, model.version, int8=name == "int8")
-            graphs[name] = Graph(file.read_bytes(), "cpu", cores)
+            graphs[name] = Engine("cpu", cores).load(file.read_bytes())
         notes = {each.key: each.value for each in onnx.load(file).metadata_props}
     size = Preprocessing.model_validate_json(notes["preprocessing"]).size
     print(f"Version {model.version} on {cores} cores of {processor()[0]}, float32 and int8")

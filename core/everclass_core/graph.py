@@ -1,9 +1,10 @@
-"""One exported graph on ONNX Runtime."""
+"""The inference engine: the one module that runs graphs on ONNX Runtime."""
 
 import functools
 import logging
 import threading
 from collections.abc import Callable
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -24,82 +25,36 @@ CUDA_BATCH_SIZES = (1, 4, 16, 32)
 _setting_up = threading.Lock()
 
 
-def uses_cuda(device: Device) -> bool:
-    if device == "cuda" and not gpu_present():
-        raise _no_cuda()
-    return device != "cpu" and gpu_present()
-
-
-class Engine:
-    def __init__(self, device: Device, cores: int = 1) -> None:
-        self._device, self._cores = device, cores
-
-    def load(self, onnx: bytes) -> "Graph":
-        return Graph(onnx, self._device, self._cores)
-
-
-def engine_name() -> str:
-    with _setting_up:
-        return f"ONNX Runtime {_onnxruntime().__version__}"
-
-
-def _no_cuda() -> Unavailable:
-    return Unavailable(
-        "no_cuda",
-        "EVERCLASS_DEVICE=cuda, but ONNX Runtime cannot use a GPU: check the NVIDIA driver "
-        "(CUDA 13), or set EVERCLASS_DEVICE=cpu.",
-    )
-
-
 class Graph:
-    """An ONNX graph with one input and one output, on a batch of any size.
+    """A loaded ONNX graph with one input and one output, which takes a batch of any size.
 
     On a CPU, a run stays on the calling thread, and several threads may run at once: an image for
-    each core is the most that a machine can do. A `wide` run spreads over `cores` instead, which
-    answers one image sooner. ONNX Runtime needs a session for each of the two.
+    each core is the most that a machine can do. A `wide` run spreads over the engine's cores
+    instead, which answers one image sooner. ONNX Runtime needs a session for each of the two.
     """
 
-    def __init__(self, onnx: bytes, device: Device, cores: int = 1) -> None:
-        cuda = uses_cuda(device)
-        # Operators' names are plain text in the file, and parsing it would take a second copy.
-        if cuda and b"QuantizeLinear" in onnx:
-            # A CUDA session would hand these operators to the CPU one by one, and not say so.
-            log.warning("ONNX Runtime cannot run int8 on a GPU: this graph runs on the CPU.")
-            cuda = False
-        self._narrow = _session(onnx, cuda, threads=1)
-        self.provider: str = self._narrow.get_providers()[0]
-        if cuda and self.provider != CUDA:
-            if device == "cuda":
-                raise _no_cuda()
-            log.warning("There is a GPU, but ONNX Runtime cannot use it: running on the CPU.")
+    def __init__(self, narrow: Any, wide: Any, sizes: tuple[int, ...]) -> None:
+        self._narrow, self._wide = narrow, wide
+        self._sizes = sizes  # to which a batch is cut and padded; with none, it runs as it comes
+        self._input, self._output = narrow.get_inputs()[0].name, narrow.get_outputs()[0].name
+        self.provider: str = narrow.get_providers()[0]
         self.on_cuda: bool = self.provider == CUDA
-        self.batch_independent = b"DynamicQuantizeLinear" not in onnx
-        """False if it scales a batch as a whole. Each image is then given a run of its own."""
-        self.batch_sizes: tuple[int, ...] = (
-            CUDA_BATCH_SIZES if self.on_cuda else () if self.batch_independent else (1,)
-        )
-        """The sizes to which a batch is cut and padded. Empty if it runs as it comes."""
-        self.batch_size = max(CUDA_BATCH_SIZES) if self.on_cuda else 1
-        one_will_do = self.on_cuda or cores == 1
-        self._wide = self._narrow if one_will_do else _session(onnx, False, threads=cores)
-        self._input = self._narrow.get_inputs()[0].name
-        self._output = self._narrow.get_outputs()[0].name
+        self.batch_size = max(sizes, default=1)
+        """How many images are worth gathering for one run."""
 
     def __call__(self, batch: Array, *, wide: bool = False) -> Array:
         session = self._wide if wide else self._narrow
-        return _in_sizes(
-            self.batch_sizes, batch, lambda part: session.run(None, {self._input: part})[0]
-        )
+        return _in_sizes(self._sizes, batch, lambda part: session.run(None, {self._input: part})[0])
 
     def feed(self, following: "Graph", batch: Array, *, wide: bool = False) -> Array:
         """`following(self(batch))`, with what passes between them left on a GPU."""
         if not (self.on_cuda and following.on_cuda):
             return following(self(batch, wide=wide), wide=wide)
-        return _in_sizes(self.batch_sizes, batch, functools.partial(self._feed_on_cuda, following))
+        return _in_sizes(self._sizes, batch, functools.partial(self._feed_on_cuda, following))
 
     def warm(self, one: Array) -> Array:
         """Runs every session at every fixed size, since the first such run is slow."""
-        for count in self.batch_sizes[1:]:
+        for count in self._sizes[1:]:
             self(one.repeat(count, axis=0))
         if self._wide is not self._narrow:
             self(one, wide=True)
@@ -117,6 +72,57 @@ class Graph:
         return output
 
 
+class Engine:
+    """Loads graphs, on a GPU if `device` allows that and ONNX Runtime can use one."""
+
+    def __init__(self, device: Device, cores: int = 1) -> None:
+        if device == "cuda" and not gpu_present():
+            raise _no_cuda()
+        self._device = device
+        self._cores = cores
+
+    @functools.cached_property
+    def has_gpu(self) -> bool:
+        """Tries a tiny graph, since a driver says nothing of the CUDA libraries."""
+        if self._device == "cpu" or not gpu_present():
+            return False
+        example = files(_onnxruntime()).joinpath("datasets", "mul_1.onnx").read_bytes()
+        return self._cuda_session(example) is not None
+
+    def load(self, onnx: bytes) -> Graph:
+        # Operators' names are plain text in the file, and parsing it would take a second copy.
+        if self.has_gpu and b"QuantizeLinear" in onnx:
+            # A CUDA session would hand these operators to the CPU one by one, and not say so.
+            log.warning("ONNX Runtime cannot run int8 on a GPU: this graph runs on the CPU.")
+        elif self.has_gpu and (session := self._cuda_session(onnx)):
+            return Graph(session, session, CUDA_BATCH_SIZES)
+        narrow = _session(onnx, cuda=False, threads=1)
+        wide = narrow if self._cores == 1 else _session(onnx, cuda=False, threads=self._cores)
+        # Dynamic int8 scales a batch as a whole, so an image's answer would depend on the others.
+        return Graph(narrow, wide, (1,) if b"DynamicQuantizeLinear" in onnx else ())
+
+    def _cuda_session(self, onnx: bytes) -> Any | None:
+        session = _session(onnx, cuda=True, threads=1)
+        if session.get_providers()[0] == CUDA:
+            return session
+        if self._device == "cuda":
+            raise _no_cuda()
+        log.warning("There is a GPU, but ONNX Runtime cannot use it: running on the CPU.")
+        return None
+
+
+def engine_name() -> str:
+    return f"ONNX Runtime {_onnxruntime().__version__}"
+
+
+def _no_cuda() -> Unavailable:
+    return Unavailable(
+        "no_cuda",
+        "EVERCLASS_DEVICE=cuda, but ONNX Runtime cannot use a GPU: check the NVIDIA driver "
+        "(CUDA 13), or set EVERCLASS_DEVICE=cpu.",
+    )
+
+
 def _in_sizes(sizes: tuple[int, ...], batch: Array, run: Callable[[Array], Array]) -> Array:
     if not sizes or len(batch) in sizes:
         return run(batch)
@@ -129,8 +135,13 @@ def _in_sizes(sizes: tuple[int, ...], batch: Array, run: Callable[[Array], Array
     return np.concatenate(outputs)
 
 
-@functools.cache
 def _onnxruntime() -> Any:
+    with _setting_up:
+        return _set_up()
+
+
+@functools.cache
+def _set_up() -> Any:
     disable_telemetry()
     import onnxruntime as ort  # only now, because it reads the telemetry switch on import
 
@@ -143,8 +154,7 @@ def _onnxruntime() -> Any:
 
 
 def _session(onnx: bytes, cuda: bool, threads: int) -> Any:
-    with _setting_up:
-        onnxruntime = _onnxruntime()
+    onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = cuda

@@ -36,5 +36,10 @@ def probe_image(size: int) -> Pixels:
     return pattern(0, size)[None]
 
 
+def example_pixels(size: int) -> Pixels:
+    """A batch of eight, on which the ranges of a graph's activations are measured."""
+    return np.stack([pattern(number, size) for number in range(8)])
+
+
 def _span(centre: float, radius: float, side: int) -> slice:
     return slice(max(0, int(centre - radius)), min(side, int(centre + radius) + 1))

@@ -9,18 +9,18 @@ import numpy as np
 from everclass_core.arrays import Array
 from everclass_core.blobs import Blobs
 from everclass_core.errors import Unavailable
-from everclass_core.graph import CUDA_BATCH_SIZES, Graph
+from everclass_core.graph import Engine, Graph
 from everclass_core.head import Floats, LinearHead, VersionHead
 from everclass_core.images import Pixels
 from everclass_core.patterns import probe_image
 from everclass_core.records import Version
 from everclass_core.settings import Device
 
-__all__ = ["CUDA_BATCH_SIZES", "Model", "ModelLoader"]
-
 
 @dataclass(frozen=True)
-class Model:
+class LoadedModel:
+    """A version with its graphs and its head in memory."""
+
     version: Version
     trunk: Graph
     top: Graph
@@ -31,40 +31,34 @@ class Model:
         return self.trunk.on_cuda
 
     @property
-    def batch_independent(self) -> bool:
-        """Whether images can share a run. If not, `embed` runs them one after another."""
-        return self.trunk.batch_independent and self.top.batch_independent
-
-    @property
-    def batch_sizes(self) -> tuple[int, ...]:
-        """The sizes to which `embed` cuts and pads a batch. Empty if it runs as it comes."""
-        return self.trunk.batch_sizes or self.top.batch_sizes
+    def batch_size(self) -> int:
+        """How many images are worth gathering for one run."""
+        return self.trunk.batch_size
 
     def embed(self, pixels: Pixels, *, wide: bool = False) -> Floats:
         return self.trunk.feed(self.top, pixels, wide=wide)
 
 
 class ModelLoader:
-    """Keeps the last graphs, which successive versions share, so a swap loads only what is new."""
+    """Loads stored graphs. It keeps the last trunk and top, so a swap loads only what is new."""
 
     def __init__(self, blobs: Blobs, device: Device, cores: int = 1) -> None:
         self._blobs = blobs
-        self._device = device
-        self._cores = cores
+        self.engine = Engine(device, cores)
         self._in_use = weakref.WeakValueDictionary[str, Graph]()
-        self.trunk = functools.lru_cache(maxsize=1)(self._graph)
-        self.top = functools.lru_cache(maxsize=1)(self._graph)
+        self.trunk = functools.lru_cache(maxsize=1)(self.graph)
+        self.top = functools.lru_cache(maxsize=1)(self.graph)
         self._warm_trunk = functools.lru_cache(maxsize=1)(self._run_trunk)
         self._warm_top = functools.lru_cache(maxsize=1)(self._run_top)
 
     def load(
         self, version: Version, trunk_onnx: str | None = None, top_onnx: str | None = None
-    ) -> Model:
+    ) -> LoadedModel:
         """Returns a model that has run before, so that its first request is not a slow one.
 
         A variant's graphs may stand in for the version's own.
         """
-        model = Model(
+        model = LoadedModel(
             version,
             self.trunk(trunk_onnx or version.trunk_onnx),
             self.top(top_onnx or version.top_onnx),
@@ -77,13 +71,14 @@ class ModelLoader:
             )
         return model
 
-    def probe(self, model: Model) -> Floats:
-        """Its embedding of the test pattern."""
+    def probe(self, model: LoadedModel) -> Floats:
+        """Embeds the test pattern."""
         return self._warm_top(model.trunk, model.top, model.version.preprocessing.size)
 
-    def _graph(self, digest: str) -> Graph:
+    def graph(self, digest: str) -> Graph:
+        """Loads a stored graph, unless it is still in use."""
         if (graph := self._in_use.get(digest)) is None:
-            graph = self._in_use[digest] = Graph(self._blobs.get(digest), self._device, self._cores)
+            graph = self._in_use[digest] = self.engine.load(self._blobs.get(digest))
         return graph
 
     def _run_trunk(self, trunk: Graph, size: int) -> Array:

@@ -8,15 +8,13 @@ import numpy as np
 from everclass_core.api import Classification, Guess, Metadata, Prediction
 from everclass_core.errors import EverclassError, NotFound, Overloaded, Unavailable
 from everclass_core.head import Floats
-from everclass_core.machine import usable_cores
 from everclass_core.records import Version
-from everclass_core.runtime import Model
+from everclass_core.runtime import LoadedModel
 from everclass_core.settings import Settings
 from everclass_serving.class_metadata import MetadataCopy
-from everclass_serving.inference import InferenceQueue, Scores
+from everclass_serving.inference import InferenceQueue, ModelOutput
 from everclass_serving.metrics.process import note_predictions
 from everclass_serving.observer import Observer, Offer
-from everclass_serving.scheduling import Scheduler
 from everclass_serving.switcher import Switcher
 
 NamedImage = tuple[str, bytes]
@@ -30,15 +28,14 @@ class Answer(NamedTuple):
     embedding: Floats
 
 
-_MIN_IMAGES_AT_A_TIME = 8
-
-
 class Classifier:
+    """Turns a request's images into predictions, all from one version."""
+
     def __init__(
         self,
         settings: Settings,
         switcher: Switcher,
-        scheduler: Scheduler,
+        queue: InferenceQueue,
         metadata: MetadataCopy,
         observer: Observer,
     ) -> None:
@@ -46,15 +43,11 @@ class Classifier:
         self._observer = observer
         self._settings = settings
         self._switcher = switcher
-        self._scheduler = scheduler
-        # Connections are not spread evenly, so a process may use cores that others leave idle.
-        borrowing = 0 if settings.cores else min(usable_cores(), 4 * scheduler.threads)
-        threads = max(scheduler.threads, borrowing)
-        self._queue = InferenceQueue(scheduler, threads, settings.max_image_pixels)
+        self._queue = queue
         self._requests = 0  # unanswered; only the event loop changes it
 
-    def model(self, wanted: str | None = None) -> Model:
-        """The one that is served, if that is the `wanted` version or any will do."""
+    def model(self, wanted: str | None = None) -> LoadedModel:
+        """Returns the served model, if that is the `wanted` version or any will do."""
         if (model := self._switcher.model) is None:
             advice = "There is no model yet: upload images of two classes or more."
             raise Unavailable("no_model", self._switcher.load_error or advice)
@@ -79,7 +72,7 @@ class Classifier:
         model = self.model(wanted)
         answers: list[Answer] = []
         # A few at a time, so that a request of a thousand images lets others in between.
-        step = max(_MIN_IMAGES_AT_A_TIME, self._queue.threads * self._scheduler.batch_size(model))
+        step = self._queue.enough_for(model)
         self._requests += 1
         try:
             for start in range(0, len(images), step):
@@ -91,20 +84,20 @@ class Classifier:
         return model.version, answers
 
     async def _side_by_side(
-        self, model: Model, images: Sequence[NamedImage], top_k: int
+        self, model: LoadedModel, images: Sequence[NamedImage], top_k: int
     ) -> list[Answer]:
-        results = [self._queue.put(model, data) for _, data in images]
+        results = self._queue.put(model, [data for _, data in images])
         metadata = self._metadata.by_class
         answers = []
         try:
             for (name, _), result in zip(images, results, strict=True):
-                scores = await result  # in order, so the first bad image is named
-                if isinstance(scores, EverclassError):
-                    raise type(scores)(scores.code, f"{name}: {scores.message}.")
-                if isinstance(scores, Exception):
-                    raise scores
-                prediction = _prediction(name, scores, model.version, top_k, metadata)
-                answers.append(Answer(prediction, scores.embedding))
+                output = await result  # in order, so the first bad image is named
+                if isinstance(output, EverclassError):
+                    raise type(output)(output.code, f"{name}: {output.message}.")
+                if isinstance(output, Exception):
+                    raise output
+                prediction = _prediction(name, output, model.version, top_k, metadata)
+                answers.append(Answer(prediction, output.embedding))
         finally:
             for result in results:
                 result.cancel()
@@ -112,23 +105,23 @@ class Classifier:
 
 
 def _prediction(
-    name: str, scores: Scores, version: Version, top_k: int, metadata: Mapping[int, Metadata]
+    name: str, output: ModelOutput, version: Version, top_k: int, metadata: Mapping[int, Metadata]
 ) -> Prediction:
-    rows = np.argsort(-scores.probabilities)[:top_k]
+    rows = np.argsort(-output.probabilities)[:top_k]
     top = [
         Guess(class_id=version.classes[row].id, label=version.classes[row].label, confidence=share)
-        for row, share in zip(rows.tolist(), scores.probabilities[rows].tolist(), strict=True)
+        for row, share in zip(rows.tolist(), output.probabilities[rows].tolist(), strict=True)
     ]
-    best, unknown = top[0], bool(scores.familiarity < version.calibration.unknown_below)
+    best, unknown = top[0], bool(output.familiarity < version.calibration.unknown_below)
     return Prediction(
         class_id=best.class_id,
         label=best.label,
         confidence=best.confidence,
         name=name,
-        id=scores.digest,
+        id=output.digest,
         top=top,
         unknown=unknown,
-        familiarity=float(scores.familiarity),
+        familiarity=float(output.familiarity),
         accepted=not unknown and best.confidence >= version.calibration.accept_from,
         metadata=metadata.get(best.class_id, {}),
     )

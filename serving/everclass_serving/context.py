@@ -6,7 +6,6 @@ from fastapi import Depends, Request
 
 from everclass_core.blobs import Blobs
 from everclass_core.broker import make_celery
-from everclass_core.graph import uses_cuda
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import usable_cores
 from everclass_core.review import Review
@@ -15,9 +14,9 @@ from everclass_core.settings import Settings
 from everclass_serving.class_metadata import MetadataCopy
 from everclass_serving.classifier import Classifier
 from everclass_serving.evidence.examiner import Examiner
+from everclass_serving.inference import InferenceQueue
 from everclass_serving.observer import Observer
-from everclass_serving.precision import Chooser
-from everclass_serving.scheduling import Batching, CoreSharing
+from everclass_serving.precision import PrecisionChooser
 from everclass_serving.switcher import Switcher
 
 
@@ -28,15 +27,15 @@ class Context:
         self.blobs = Blobs.of(settings)
         self.celery: Any = make_celery(settings)
         cores = settings.cores or max(1, usable_cores() // settings.service_processes)
-        scheduler = Batching() if uses_cuda(settings.device) else CoreSharing(cores)
+        # Connections are not spread evenly, so a process may use cores that others leave idle.
+        threads = settings.cores or min(usable_cores(), 4 * cores)
+        queue = InferenceQueue(cores, threads, settings.max_image_pixels)
         loader = ModelLoader(self.blobs, settings.device, cores)
-        self.switcher = Switcher(self.index, Chooser(settings, self.index, loader), scheduler)
+        self.switcher = Switcher(self.index, PrecisionChooser(settings, self.index, loader), queue)
         self.review = Review(settings, self.index)
         self.observer = Observer(settings, self.index, self.review)
         self.metadata = MetadataCopy(self.index)
-        self.classifier = Classifier(
-            settings, self.switcher, scheduler, self.metadata, self.observer
-        )
+        self.classifier = Classifier(settings, self.switcher, queue, self.metadata, self.observer)
         self.examiner = Examiner(settings, self.index, self.blobs, self.review)
         self.spool_dir = settings.work_dir / "spool"
         self.spool_dir.mkdir(parents=True, exist_ok=True)

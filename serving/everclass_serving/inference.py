@@ -1,11 +1,11 @@
 """The queue between the event loop and the threads that decode images and run the model."""
 
 import asyncio
-import math
 import threading
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -14,109 +14,117 @@ from everclass_core.blobs import digest_of
 from everclass_core.errors import EverclassError
 from everclass_core.head import Floats
 from everclass_core.images import Pixels, decode
-from everclass_core.runtime import Model
-from everclass_serving.scheduling import Scheduler
+from everclass_core.runtime import LoadedModel
 
-_MAX_BATCH_BYTES = 2**20  # decoding more would hold a batch up for longer than it gains
+_MIN_IMAGES_AT_A_TIME = 8
+_MAX_DECODED = 128  # images that wait for a GPU: several full batches
 
 
-class Scores(NamedTuple):
+class ModelOutput(NamedTuple):
+    """What a model makes of one image."""
+
     digest: str
     embedding: Floats
     probabilities: Floats
     familiarity: np.float32
 
 
-Result = Scores | Exception
+Result = ModelOutput | Exception
 
 
-class _Waiting(NamedTuple):
-    model: Model
-    data: bytes
-    result: asyncio.Future[Result]
+class _Decoded(NamedTuple):
+    model: LoadedModel
+    digest: str
+    pixels: Pixels
+    result: Future[Result]
 
 
 class InferenceQueue:
-    """A free thread takes its share of what waits, so no image ever waits for company."""
+    """Decodes images on `threads` threads, and runs each as its model prefers.
 
-    def __init__(self, scheduler: Scheduler, threads: int, max_pixels: int) -> None:
-        self._scheduler = scheduler
+    A model without batches runs on the thread that decoded the image, and over all `cores` if some
+    would idle. One with batches runs on a further thread, on whatever was decoded during its last
+    run. So no image ever waits for company.
+    """
+
+    def __init__(self, cores: int, threads: int, max_pixels: int) -> None:
+        self._cores = cores
+        self._threads = threads
         self._max_pixels = max_pixels
-        self.threads = threads
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="classify")
-        self._lock = threading.Lock()
-        self._waiting: deque[_Waiting] = deque()
-        self._unanswered = self._working = 0  # images, and threads
+        self._pool = ThreadPoolExecutor(threads, "classify")
+        self._unanswered: set[Future[Result]] = set()
+        self._all_cores = threading.Lock()
+        self._lent_cores = 0
+        self._batcher = ThreadPoolExecutor(1, "batch")
+        self._decoded: deque[_Decoded] = deque()
+        self._room = threading.Semaphore(_MAX_DECODED)
 
-    def put(self, model: Model, data: bytes) -> asyncio.Future[Result]:
-        """Cancelling the result takes the image out of the queue."""
-        result = asyncio.get_running_loop().create_future()
-        with self._lock:
-            self._waiting.append(_Waiting(model, data, result))
-            self._unanswered += 1
-            if self._working < self.threads:
-                self._working += 1
-                # Once the caller has put all of its images, or the first would seem to be alone.
-                result.get_loop().call_soon(self._pool.submit, self._work)
-        return result
+    def enough_for(self, model: LoadedModel) -> int:
+        """How many images keep it busy: one for each thread, or one batch behind another."""
+        return max(_MIN_IMAGES_AT_A_TIME, self._threads, 2 * model.batch_size)
 
-    def _work(self) -> None:
-        while batch := self._take():
-            results = self._run(batch)
-            with self._lock:
-                self._unanswered -= len(batch)
-            with suppress(RuntimeError):  # the loop has closed
-                batch[0].result.get_loop().call_soon_threadsafe(_deliver, batch, results)
+    def put(self, model: LoadedModel, files: Sequence[bytes]) -> list[asyncio.Future[Result]]:
+        """Queues images, each of which fails alone. Cancelling a result takes its image out."""
+        results = [Future[Result]() for _ in files]
+        self._unanswered.update(results)  # all at once, or the first would seem to be alone
+        for data, result in zip(files, results, strict=True):
+            result.add_done_callback(self._unanswered.discard)
+            self._pool.submit(self._decode, model, data, result)
+        return [asyncio.wrap_future(result) for result in results]
 
-    def _take(self) -> list[_Waiting]:
-        """The oldest images, all for one version. With none, the thread's work is over."""
-        batch: list[_Waiting] = []
-        room = _MAX_BATCH_BYTES
-        with self._lock:
-            share = math.ceil(self._unanswered / self.threads)
-            while self._waiting:
-                model, data, result = self._waiting[0]
-                if batch and (
-                    len(batch) >= min(share, self._scheduler.batch_size(batch[0].model))
-                    or model is not batch[0].model
-                    or len(data) > room
-                ):
-                    break
-                if result.cancelled():
-                    self._waiting.popleft()
-                    self._unanswered -= 1
-                else:
-                    batch.append(self._waiting.popleft())
-                    room -= len(data)
-            if not batch:
-                self._working -= 1
-        return batch
+    @contextmanager
+    def lending_a_core(self) -> Iterator[None]:
+        """Counts a core as busy with a load, after letting a run on all cores finish."""
+        self._lent_cores += 1
+        try:
+            if self._all_cores.acquire(timeout=1):
+                self._all_cores.release()
+            yield
+        finally:
+            self._lent_cores -= 1
 
-    def _run(self, batch: list[_Waiting]) -> list[Result]:
-        """An image that cannot be decoded fails alone."""
-        model = batch[0].model
-        results: dict[int, Result] = {}
-        pixels: dict[int, Pixels] = {}
-        for at, each in enumerate(batch):
-            try:
-                pixels[at] = decode(each.data, model.version.preprocessing.size, self._max_pixels)
-            except EverclassError as error:  # anew, as its traceback holds a half-decoded image
-                results[at] = type(error)(error.code, error.message)
-            except Exception as error:
-                results[at] = error
-        if pixels:
-            try:
-                stacked = np.stack([*pixels.values()])
-                embeddings = self._scheduler.embed(model, stacked, self._unanswered)
-                scores = model.head.probabilities(embeddings), model.head.familiarity(embeddings)
-                for at, *own in zip(pixels, embeddings, *scores, strict=True):
-                    results[at] = Scores(digest_of(batch[at].data), *own)
-            except Exception as error:
-                results |= dict.fromkeys(pixels, error)
-        return [results[at] for at in range(len(batch))]
+    def _decode(self, model: LoadedModel, data: bytes, result: Future[Result]) -> None:
+        if not result.set_running_or_notify_cancel():
+            return
+        try:
+            pixels = decode(data, model.version.preprocessing.size, self._max_pixels)
+        except EverclassError as error:  # anew, as its traceback holds a half-decoded image
+            result.set_result(type(error)(error.code, error.message))
+        except Exception as error:
+            result.set_result(error)
+        else:
+            self._schedule(_Decoded(model, digest_of(data), pixels, result))
+
+    def _schedule(self, image: _Decoded) -> None:
+        if image.model.batch_size > 1:
+            self._room.acquire()
+            self._decoded.append(image)
+            self._batcher.submit(self._run_next_batch)
+        elif len(self._unanswered) + self._lent_cores < self._cores:
+            with self._all_cores:
+                _run([image], wide=True)
+        else:
+            _run([image])
+
+    def _run_next_batch(self) -> None:
+        """Runs the oldest decoded images of one model, unless an earlier batch took them all."""
+        if not (waiting := self._decoded):
+            return
+        model, batch = waiting[0].model, list[_Decoded]()
+        while waiting and waiting[0].model is model and len(batch) < model.batch_size:
+            batch.append(waiting.popleft())
+        self._room.release(len(batch))
+        _run(batch)
 
 
-def _deliver(batch: list[_Waiting], results: list[Result]) -> None:
-    for each, result in zip(batch, results, strict=True):
-        if not each.result.cancelled():
-            each.result.set_result(result)
+def _run(batch: list[_Decoded], *, wide: bool = False) -> None:
+    model = batch[0].model
+    try:
+        embeddings = model.embed(np.stack([image.pixels for image in batch]), wide=wide)
+        scores = model.head.probabilities(embeddings), model.head.familiarity(embeddings)
+    except Exception as error:
+        for image in batch:
+            image.result.set_result(error)
+    else:
+        for image, *own in zip(batch, embeddings, *scores, strict=True):
+            image.result.set_result(ModelOutput(image.digest, *own))

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from everclass_core.errors import DamagedBlob, Unavailable
-from everclass_core.graph import uses_cuda
 from everclass_core.head import unit
 from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.index import Index
 from everclass_core.patterns import probe_image
 from everclass_core.records import Version
-from everclass_core.runtime import Model, ModelLoader
+from everclass_core.runtime import LoadedModel, ModelLoader
 from everclass_core.settings import Settings
 from everclass_core.timings import Timings, speed_up
 from everclass_core.variant_records import Variant, VariantGraphs
@@ -24,8 +23,10 @@ _MIN_COSINE_TO_WORKER = 0.97  # processors round floats differently, and 8 bits 
 
 
 @dataclass(frozen=True)
-class Choice:
-    model: Model
+class PrecisionChoice:
+    """A loaded model, the precision of its graphs, and why that was chosen."""
+
+    model: LoadedModel
     precision: str
     reason: str
     variant: Variant | None  # as it stood when the choice was made
@@ -33,43 +34,48 @@ class Choice:
     provisional: bool = False  # another try may give a better one
 
 
-class Chooser:
+class PrecisionChooser:
+    """Loads a version in int8 if that is allowed, sound and faster here, else as it is stored."""
+
     def __init__(self, settings: Settings, index: Index, loader: ModelLoader) -> None:
         self._pinned = settings.precision
-        self._on_cuda = uses_cuda(settings.device)
         self._index = index
         self._loader = loader
         self._timings = Timings(settings.work_dir / "timings")
         self._unfit: tuple[VariantGraphs, str] | None = None
 
-    def choose(self, version: Version, present: Choice | None, *, may_time: bool) -> Choice:
+    def choose(
+        self, version: Version, present: PrecisionChoice | None, *, may_time: bool
+    ) -> PrecisionChoice:
         """Loads and warms it. It raises only if the version's own graphs are needed, and fail."""
         variant, own = self._index.variants.of(version), self._index.bases[version.base].precision
         try:
             return self._variant(version, own, variant, present, may_time)
         except _Declined as declined:
             reason, provisional = str(declined), declined.for_now
-        return Choice(self._loader.load(version), own, reason, variant, provisional=provisional)
+        return PrecisionChoice(
+            self._loader.load(version), own, reason, variant, provisional=provisional
+        )
 
     def _variant(
         self,
         version: Version,
         own: str,
         variant: Variant | None,
-        present: Choice | None,
+        present: PrecisionChoice | None,
         may_time: bool,
-    ) -> Choice:
+    ) -> PrecisionChoice:
         if own != "float32":
             raise _Declined(f"The recipe asks for {own}.")
         if self._pinned == "float32":
             raise _Declined("EVERCLASS_PRECISION asks for float32.")
-        if self._on_cuda and self._pinned == "auto":
+        if self._pinned == "auto" and self._loader.engine.has_gpu:
             raise _Declined("int8 is for CPUs.")
         if variant is None:
             same_trunk = present and present.model.version.trunk_onnx == version.trunk_onnx
             if present and same_trunk and (trunk := present.int8_trunk):
                 reason = "The trunk stays in int8 while a worker judges the new top."
-                return Choice(
+                return PrecisionChoice(
                     self._loader.load(version, trunk), "int8+float32", reason, None, trunk
                 )
             raise _Declined("No worker has judged int8 yet.")
@@ -79,11 +85,13 @@ class Chooser:
             model, why = self._load(version, graphs), "EVERCLASS_PRECISION asks for it."
         else:
             model, why = self._load_if_faster(version, graphs, may_time)
-        return Choice(model, "int8", f"{variant.verdict.message} {why}", variant, graphs.trunk_onnx)
+        return PrecisionChoice(
+            model, "int8", f"{variant.verdict.message} {why}", variant, graphs.trunk_onnx
+        )
 
     def _load_if_faster(
         self, version: Version, graphs: VariantGraphs, may_time: bool
-    ) -> tuple[Model, str]:
+    ) -> tuple[LoadedModel, str]:
         if (ratio := self._timings.find(graphs)) is None:
             if not may_time:
                 raise _Declined("int8 has yet to be timed here.", for_now=True)
@@ -95,7 +103,7 @@ class Chooser:
             raise _Declined(f"int8 is only {ratio:.2f} times as fast as float32 here.")
         return self._load(version, graphs), f"It is {ratio:.2f} times as fast as float32 here."
 
-    def _load(self, version: Version, graphs: VariantGraphs) -> Model:
+    def _load(self, version: Version, graphs: VariantGraphs) -> LoadedModel:
         """The gate ran on the worker's processor, so this one must compute the same."""
         if self._unfit and self._unfit[0] == graphs:
             raise _Declined(self._unfit[1])

@@ -13,10 +13,10 @@ from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import return_freed_memory
 from everclass_core.records import Version
-from everclass_core.runtime import Model
+from everclass_core.runtime import LoadedModel
+from everclass_serving.inference import InferenceQueue
 from everclass_serving.metrics.process import note_precision, note_serving
-from everclass_serving.precision import Choice, Chooser
-from everclass_serving.scheduling import Scheduler
+from everclass_serving.precision import PrecisionChoice, PrecisionChooser
 
 log = logging.getLogger(__name__)
 
@@ -26,20 +26,22 @@ _CATCH_UP_SECONDS = 30.0
 
 
 class Switcher:
-    def __init__(self, index: Index, chooser: Chooser, scheduler: Scheduler) -> None:
-        self.choice: Choice | None = None
+    """Holds the model that this process serves, and replaces it when another goes live."""
+
+    def __init__(self, index: Index, chooser: PrecisionChooser, queue: InferenceQueue) -> None:
+        self.choice: PrecisionChoice | None = None
         self.load_error: str | None = None
         self._index = index
         self._found_no_version = False
         self._chooser = chooser
-        self._scheduler = scheduler
+        self._queue = queue
         self._lock = threading.Lock()
         self._failed: tuple[int, float] | None = None  # the version, and when to try it again
-        self._former: Callable[[], Model | None] | None = None
+        self._former: Callable[[], LoadedModel | None] | None = None
         self._stopped = threading.Event()
 
     @property
-    def model(self) -> Model | None:
+    def model(self) -> LoadedModel | None:
         """Requests read this once, so that each is answered by one version throughout."""
         choice = self.choice
         return choice.model if choice else None
@@ -78,7 +80,7 @@ class Switcher:
             self._poll()
             if self._former is not None and self._former() is None:  # its last request has ended
                 self._former = None
-                with self._lock, self._scheduler.lending_a_core():
+                with self._lock, self._queue.lending_a_core():
                     return_freed_memory()
 
     def _follow_variant(self) -> None:
@@ -138,7 +140,7 @@ class Switcher:
             self._serve(choice)
             self.load_error = None
 
-    def _serve(self, choice: Choice) -> None:
+    def _serve(self, choice: PrecisionChoice) -> None:
         before, self.choice = self.choice, choice
         self._former = weakref.ref(before.model) if before else lambda: None
         number, provider = choice.model.version.id, choice.model.trunk.provider
@@ -148,9 +150,9 @@ class Switcher:
             note_precision(choice.precision)
             log.info("Serving version %d on %s in %s", number, provider, choice.precision)
 
-    def _load(self, version: Version, *, may_time: bool = False) -> Choice:
+    def _load(self, version: Version, *, may_time: bool = False) -> PrecisionChoice:
         try:
-            with self._scheduler.lending_a_core():
+            with self._queue.lending_a_core():
                 return self._chooser.choose(version, self.choice, may_time=may_time)
         except RedisError:
             raise

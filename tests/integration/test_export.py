@@ -8,7 +8,7 @@ import torch
 from scipy.special import softmax
 
 from everclass_core.errors import Conflict
-from everclass_core.graph import Graph
+from everclass_core.graph import Engine
 from everclass_core.head import LinearHead, unit
 from everclass_core.records import Preprocessing, Version, VersionClass
 from everclass_serving.standalone import standalone_onnx
@@ -17,15 +17,13 @@ from everclass_training.worker.child.export import export_error
 from everclass_training.worker.child.messages import PhaseRequest, StartRequest
 from everclass_training.worker.child.phase import run_phase
 from everclass_training.worker.child.start import run_start
-from everclass_training.worker.publishing.gate import Evidence, export_agrees_with_torch
+from everclass_training.worker.publishing.gate import MAX_EXPORT_ERROR
 from everclass_training.worker.variants.quantizing import in_int8
 from everclass_training.worker.workspace import pixel_reader
 from tests.support.learning import Pupil, recipe_file
 from tests.support.pictures import training_digits
 
-
-def export_fault(error, precision):
-    return export_agrees_with_torch(Evidence(error, precision))
+load = Engine("cpu").load
 
 
 def operations(blobs, digest):
@@ -36,19 +34,19 @@ def operations(blobs, digest):
 
 
 @pytest.mark.parametrize(
-    ("method", "precision", "sign"),
+    ("method", "dtype", "sign"),
     [
         ("default", "float32", "FLOAT"),
-        ("default", "int8", "MatMulInteger"),
+        ("default", "int8", "MatMulIntegerToFloat"),
         ("default", "float16", "FLOAT16"),
         ("vitil", "float32", "FLOAT"),
         ("d3former", "float32", "FLOAT"),
     ],
 )
-def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method, precision, sign):
-    recipe = str(recipe_file(tmp_path, method, f'[backbone]\nprecision = "{precision}"'))
+def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method, dtype, sign):
+    recipe = str(recipe_file(tmp_path, method, f'[backbone]\nprecision = "{dtype}"'))
     start = run_start(StartRequest(recipe=recipe, starts=[], present=None, in_use=False), settings)
-    assert export_fault(start.start.export_error, precision) is None
+    assert start.start.export_error <= MAX_EXPORT_ERROR[dtype]
     images = {
         blobs.put(data): name.startswith("one") + 1
         for name, data in training_digits("zero", "one").items()
@@ -57,24 +55,22 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
         recipe=start.recipe, parent=start.start, exemplars={}, images=images, absorbed=[1]
     )
     result = run_phase(request, settings, silent, lambda: None)
-    assert export_fault(result.base.export_error, precision) is None
+    assert result.base.export_error <= MAX_EXPORT_ERROR[dtype]
     assert sign in operations(blobs, result.base.trunk_onnx)
     assert sign in operations(blobs, result.base.top_onnx)
 
-    trunk, top = (
-        Graph(blobs.get(each), "cpu") for each in (result.base.trunk_onnx, result.base.top_onnx)
-    )
+    trunk, top = (load(blobs.get(each)) for each in (result.base.trunk_onnx, result.base.top_onnx))
     pixels = pixel_reader(blobs, result.base.image_size)(list(images))
     logits = LinearHead.from_bytes(blobs.get(result.base.head)).logits(top(trunk(pixels)))
     assert (logits.argmax(axis=1) + 1 == list(images.values())).mean() > 0.75
-    if precision == "float32":
+    if dtype == "float32":
         np.testing.assert_allclose(trunk.feed(top, pixels[:1]), top(trunk(pixels))[:1], atol=1e-2)
 
         int8_trunk = in_int8(blobs.get(result.base.trunk_onnx), pixels[:4])
         int8_top = in_int8(blobs.get(result.base.top_onnx), trunk(pixels[:4]))
         assert (b"MultiHeadAttention" in int8_top) == (method != "d3former")
-        activations = (Graph(int8_trunk, "cpu") if int8_trunk else trunk)(pixels)
-        cosines = unit(Graph(int8_top, "cpu")(activations)) * unit(top(trunk(pixels)))
+        activations = (load(int8_trunk) if int8_trunk else trunk)(pixels)
+        cosines = unit(load(int8_top)(activations)) * unit(top(trunk(pixels)))
         assert cosines.sum(axis=1).min() > 0.99
 
     if result.embeddings:  # they are stored beside those that the served graphs compute
@@ -92,14 +88,14 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
         classes=[VersionClass(id=n, label=str(n), step=1) for n in (1, 2)],
         covers=[1],
     )
-    alone = Graph(standalone_onnx(version, blobs), "cpu")(pixels)
+    alone = load(standalone_onnx(version, blobs))(pixels)
     np.testing.assert_allclose(alone, softmax(logits, axis=1), atol=0.05)
 
     untrained = Pupil(tmp_path / "other", method).learner.backbone
     with torch.no_grad():
-        assert export_fault(export_error(untrained, trunk, top, pixels), precision)
+        assert export_error(untrained, trunk, top, pixels) > MAX_EXPORT_ERROR[dtype]
 
-    if precision == "float32":  # as stores from before `auto` have it
+    if dtype == "float32":  # as stores from before `auto` have it
         auto = str(recipe_file(tmp_path, method))
         same = StartRequest(recipe=auto, starts=[], present=result.base, in_use=True)
         assert run_start(same, settings).start is None

@@ -1,12 +1,12 @@
 """Requests that wait together, on a real engine."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from everclass_core.runtime import Model
-from everclass_serving.scheduling import Pace
+from everclass_core.runtime import LoadedModel
 from tests.support.pictures import COLOURS, shades
 from tests.support.processes import eventually
 from tests.support.service import client_of_own_service
@@ -16,31 +16,32 @@ from tests.unit.test_graph import dynamic_int8
 FILES = [*(file for colour in COLOURS for file in shades(colour, range(2))), b"no image"]
 
 
-@pytest.mark.parametrize(
-    ("top", "batched"), [(IDENTITY, True), (dynamic_int8(), False)], ids=["float32", "int8"]
-)
+@pytest.mark.parametrize("top", [IDENTITY, dynamic_int8()], ids=["float32", "int8"])
 def test_an_answer_does_not_depend_on_what_waits_beside_it(
-    settings, index, blobs, monkeypatch, top, batched
+    settings, index, blobs, monkeypatch, top
 ):
     upload(index, {"red": 5, "green": 5, "blue": 5})
     publish_next(index, blobs, top_onnx=blobs.put(top))
-    monkeypatch.setattr(Pace, "batch_size", 16)
+    monkeypatch.setattr(LoadedModel, "batch_size", 16)  # as on a GPU
     with client_of_own_service(settings, cores=1) as client, httpx.Client(timeout=60) as http:
 
         def ask(file):
             return http.post(f"{client.url}/v1/classify", content=file).json()
 
-        alone, sizes, embed = [ask(file) for file in FILES], [], Model.embed
+        alone, sizes, embed = [ask(file) for file in FILES], [], LoadedModel.embed
+        queue, bad_one_answered = client.context.classifier._queue, threading.Event()
 
         def once_all_have_come(model, pixels, wide=False):
-            eventually(lambda: sizes or client.context.classifier._requests == len(FILES))
+            eventually(lambda: sizes or len(pixels) + len(queue._decoded) == len(FILES) - 1)
+            assert bad_one_answered.wait(60)
             sizes.append(len(pixels))
             return embed(model, pixels, wide=wide)
 
-        monkeypatch.setattr(Model, "embed", once_all_have_come)
+        monkeypatch.setattr(LoadedModel, "embed", once_all_have_come)
         with ThreadPoolExecutor(len(FILES)) as clients:
             good = clients.map(ask, FILES[:-1])
-            eventually(lambda: client.context.classifier._requests == len(FILES) - 1)
+            eventually(lambda: len(queue._unanswered) == len(FILES) - 1)
             bad = ask(FILES[-1])
+            bad_one_answered.set()
     assert [*good, bad] == alone
-    assert (max(sizes) > 1) == batched
+    assert max(sizes) > 1

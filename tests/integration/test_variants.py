@@ -23,9 +23,10 @@ from everclass_training.worker.variants import making
 from everclass_training.worker.variants.keeper import VariantKeeper
 from everclass_training.worker.variants.sample import sample
 from tests.support.lanes import Lanes
-from tests.support.pictures import COLOURS, encode, swatch
+from tests.support.pictures import COLOURS, encode, shades, swatch
 from tests.support.processes import eventually
 from tests.support.service import client_of_own_service
+from tests.unit.test_graph import pretend_driver
 
 node = helper.make_node
 
@@ -190,6 +191,25 @@ def test_timing_decides_unless_the_precision_is_pinned(settings, timings, pinned
     timings[:] = [ratio]
     with client_of_own_service(settings, precision=pinned) as client:
         assert serves(client) == (2, served)
+
+
+def test_a_driver_without_its_libraries_is_served_as_a_cpu(settings, timings, monkeypatch):
+    learned(settings)
+    pretend_driver(monkeypatch, libraries=False)
+    with client_of_own_service(settings, device="auto", cores=2) as client:
+        assert serves(client) == (2, "int8")
+        earlier = set(threading.enumerate())
+        client.classify(*shades("red", range(100)))
+        started = [each.name for each in set(threading.enumerate()) - earlier]
+        assert 1 <= sum(name.startswith("classify") for name in started) <= 2
+
+
+def test_a_gpu_is_served_float32(settings, monkeypatch):
+    learned(settings)
+    pretend_driver(monkeypatch, libraries=True)
+    with client_of_own_service(settings, device="auto") as client:
+        assert serves(client) == (2, "float32")
+        assert client.status().provider == "CUDAExecutionProvider"
 
 
 def test_a_processor_that_computes_something_else_keeps_to_float32(settings, monkeypatch):

@@ -5,7 +5,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from everclass_core import graph
-from everclass_core.graph import CPU, CUDA, CUDA_BATCH_SIZES, Graph
+from everclass_core.errors import Unavailable
+from everclass_core.graph import CPU, CUDA, CUDA_BATCH_SIZES, Engine
 from tests.support.state import IDENTITY
 
 ROWS = np.random.default_rng(0).normal(size=(37, 3)).astype(np.float32)
@@ -24,16 +25,19 @@ def dynamic_int8():
     return model.SerializeToString()
 
 
-@pytest.fixture
-def runs(monkeypatch):
-    """The threads and the batch size of each run."""
+def pretend_driver(monkeypatch, *, libraries):
+    """Returns a list that gets the threads and the batch size of each run."""
     noted, real = [], graph._session
 
     def session(onnx, cuda, threads):
         made = real(onnx, False, threads)
         run = made.run
-        made.get_providers = lambda: [CUDA if cuda else CPU]
-        made.run = lambda names, feed: noted.append((threads, len(feed["x"]))) or run(names, feed)
+
+        def noting(names, feed):
+            noted.append((threads, *map(len, feed.values())))
+            return run(names, feed)
+
+        made.get_providers, made.run = lambda: [CUDA if cuda and libraries else CPU], noting
         return made
 
     monkeypatch.setattr(graph, "_session", session)
@@ -41,8 +45,14 @@ def runs(monkeypatch):
     return noted
 
 
+@pytest.fixture
+def runs(monkeypatch):
+    return pretend_driver(monkeypatch, libraries=True)
+
+
 def test_on_cuda_a_batch_is_cut_and_padded_to_the_warmed_sizes(runs):
-    identity = Graph(IDENTITY, "cuda")
+    identity = Engine("cuda").load(IDENTITY)
+    assert identity.batch_size == 32
     identity.warm(ROWS[:1])
     assert sorted(size for _, size in runs) == list(CUDA_BATCH_SIZES)
     runs.clear()
@@ -51,16 +61,23 @@ def test_on_cuda_a_batch_is_cut_and_padded_to_the_warmed_sizes(runs):
 
 
 def test_both_sessions_of_a_cpu_are_warmed(runs):
-    Graph(IDENTITY, "cpu", cores=2).warm(ROWS[:1])
+    Engine("cpu", cores=2).load(IDENTITY).warm(ROWS[:1])
     assert sorted(runs) == [(1, 1), (2, 1)]
 
 
 def test_int8_beside_a_gpu_says_that_it_runs_on_the_cpu(runs):
-    int8 = Graph(dynamic_int8(), "cuda")
-    assert (int8.provider, int8.on_cuda) == (CPU, False)
+    int8 = Engine("cuda").load(dynamic_int8())
+    assert (int8.provider, int8.on_cuda, int8.batch_size) == (CPU, False, 1)
+
+
+def test_a_driver_without_its_libraries_is_no_gpu(monkeypatch):
+    pretend_driver(monkeypatch, libraries=False)
+    engine = Engine("auto")
+    assert (engine.has_gpu, engine.load(IDENTITY).batch_size) == (False, 1)
+    with pytest.raises(Unavailable, match="EVERCLASS_DEVICE=cpu"):
+        Engine("cuda").load(IDENTITY)
 
 
 def test_dynamic_int8_gives_an_image_the_same_answer_in_any_batch():
-    int8 = Graph(dynamic_int8(), "cpu")
-    assert not int8.batch_independent
+    int8 = Engine("cpu").load(dynamic_int8())
     np.testing.assert_array_equal(int8(ROWS)[:1], int8(ROWS[:1]))

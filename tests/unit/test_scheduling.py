@@ -1,6 +1,6 @@
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,141 +10,117 @@ from PIL import Image
 from everclass_core import service_size
 from everclass_core.errors import Invalid
 from everclass_core.machine import usable_cores
-from everclass_core.runtime import CUDA_BATCH_SIZES
 from everclass_core.settings import Settings
+from everclass_serving import inference
 from everclass_serving.inference import InferenceQueue
-from everclass_serving.scheduling import Batching, CoreSharing, Pace
 from tests.support.pictures import encode
 from tests.support.processes import eventually
 
 
 class Recorder:
-    """A model whose embedding is an image's one pixel plus `offset`; it runs once `go` is set."""
+    """A model whose embedding is an image's one pixel plus `offset`; it runs while `go` is set."""
 
-    version = SimpleNamespace(trunk_onnx="trunk", preprocessing=SimpleNamespace(size=1))
+    version = SimpleNamespace(preprocessing=SimpleNamespace(size=1))
     head = SimpleNamespace(probabilities=np.negative, familiarity=np.negative)
 
-    def __init__(self, offset=0, broken=False, batch_independent=True):
-        self.batch_independent = batch_independent
-        self.runs, self.go = [], threading.Event()
-        self._offset, self._broken = offset, broken
+    def __init__(self, batch_size=1, offset=0, broken=False, held=False):
+        self.batch_size, self._offset, self._broken = batch_size, offset, broken
+        self.sizes, self.wide, self.go = [], [], threading.Event()
+        if not held:
+            self.go.set()
 
     def embed(self, pixels, wide=False):
-        self.runs.append((len(pixels), wide))
+        self.sizes.append(len(pixels))
+        self.wide.append(wide)
         assert self.go.wait(60)
         if self._broken:
             raise RuntimeError("out of memory")
         return pixels.reshape(len(pixels), -1)[:, :1].astype(np.float32) + self._offset
 
 
+def grey(*values):
+    return [encode(Image.new("L", (1, 1), value)) for value in values]
+
+
+def answers(queue, *requests, ahead=None, until=lambda: True, cancelled=()):
+    """Queues (model, files) pairs behind an image of the model `ahead`, which is held `until`."""
+    ahead = ahead or Recorder()
+
+    async def ask():
+        first = queue.put(ahead, grey(0))
+        if ahead.go.is_set():
+            await first[0]
+        eventually(lambda: ahead.sizes)
+        results = [each for request in requests for each in queue.put(*request)]
+        for at in cancelled:
+            results.pop(at).cancel()
+        await asyncio.to_thread(eventually, until)
+        ahead.go.set()
+        return (await asyncio.gather(*first, *results))[1:]
+
+    found = asyncio.run(ask())
+    assert not queue._unanswered
+    return [type(each) if isinstance(each, Exception) else each.embedding.item() for each in found]
+
+
 @pytest.mark.parametrize(
-    ("cores", "unanswered", "loading", "wide"),
+    ("cores", "images", "loading", "wide"),
     [(2, 1, False, True), (2, 2, False, False), (2, 1, True, False), (8, 6, True, True)],
 )
-def test_an_image_gets_all_cores_only_if_some_would_idle(cores, unanswered, loading, wide):
-    sharing, model = CoreSharing(cores), Recorder()
-    model.go.set()
-    with sharing.lending_a_core():
-        if loading:
-            sharing.embed(model, np.uint8([7]), unanswered)
-    if not loading:
-        sharing.embed(model, np.uint8([7]), unanswered)
-    assert model.runs == [(1, wide)]
+def test_an_image_gets_all_cores_only_if_some_would_idle(cores, images, loading, wide):
+    queue, model = InferenceQueue(cores, cores, 100), Recorder()
+    with queue.lending_a_core() if loading else nullcontext():
+        assert answers(queue, (model, grey(*range(images)))) == [*range(images)]
+    assert model.wide[0] == wide
+    assert model.sizes == [1] * images
 
 
-def behind_a_running_batch(models):
-    """Image n goes to the nth model, in order, while a first image holds the device."""
-    batching, first, answers = Batching(), Recorder(), []
-    with ThreadPoolExecutor(len(models) + 1) as threads:
-        threads.submit(batching.embed, first, np.uint8([0]), 1)
-        eventually(lambda: first.runs)
-        for number, model in enumerate(models):
-            model.go.set()
-            answers.append(threads.submit(batching.embed, model, np.uint8([number]), 1))
-            eventually(lambda: len(batching._waiting) == len(answers))
-        first.go.set()
-    assert first.runs == [(1, True)]
-    return answers
-
-
-def test_a_batch_takes_what_waits_up_to_the_largest_warmed_size():
-    model, count = Recorder(), max(CUDA_BATCH_SIZES) + 3
-    answers = behind_a_running_batch([model] * count)
-    assert [answer.result().tolist() for answer in answers] == [[[n]] for n in range(count)]
-    assert [size for size, _ in model.runs] == [max(CUDA_BATCH_SIZES), 3]
+def test_a_batch_takes_what_was_decoded_meanwhile_up_to_the_model_s_size():
+    queue, model, busy = InferenceQueue(1, 1, 100), Recorder(32), Recorder(32, held=True)
+    request = model, grey(*range(35))
+    assert answers(queue, request, ahead=busy, until=lambda: len(queue._decoded) == 35) == [
+        *range(35)
+    ]
+    assert (busy.sizes, model.sizes) == ([1], [32, 3])
+    assert queue.enough_for(model) == 64
 
 
 def test_a_batch_holds_one_version_and_its_failure_spares_the_next():
+    queue, busy = InferenceQueue(1, 1, 100), Recorder(32, held=True)
+    old, new = Recorder(32, broken=True), Recorder(32, offset=100)
+    requests = (old, grey(0, 1)), (new, [*grey(2), b"text", *grey(3)])
+    found = answers(queue, *requests, ahead=busy, until=lambda: len(queue._decoded) == 4)
+    assert found == [RuntimeError, RuntimeError, 102, Invalid, 103]
+    assert (old.sizes, new.sizes) == ([2], [2])
+
+
+def test_the_images_of_a_batch_are_decoded_side_by_side(monkeypatch):
+    all_four, decode = threading.Barrier(4, timeout=60), inference.decode
+
+    def together(data, *limits):
+        if [data] != grey(0):
+            all_four.wait()
+        return decode(data, *limits)
+
+    monkeypatch.setattr(inference, "decode", together)
+    assert answers(InferenceQueue(4, 4, 100), (Recorder(32), grey(1, 2, 3, 4))) == [1, 2, 3, 4]
+
+
+def test_decoding_stays_only_a_little_ahead_of_the_batches(monkeypatch):
+    monkeypatch.setattr(inference, "_MAX_DECODED", 4)
+    queue, model, busy = InferenceQueue(1, 1, 100), Recorder(32), Recorder(32, held=True)
+    found = answers(
+        queue, (model, grey(*range(99))), ahead=busy, until=lambda: len(queue._decoded) >= 4
+    )
+    assert (found, max(model.sizes)) == ([*range(99)], 4)
+
+
+def test_a_bad_image_or_a_broken_version_fails_alone_and_a_cancelled_image_is_not_run():
     old, new = Recorder(broken=True), Recorder(offset=100)
-    answers = behind_a_running_batch([old, old, new])
-    assert [str(answer.exception()) for answer in answers[:2]] == ["out of memory"] * 2
-    assert answers[2].result().tolist() == [[102]]
-
-
-def sizes_chosen(pace, alone, batched):
-    sizes = []
-    for _ in range(320):
-        sizes.append(size := pace.batch_size)
-        pace.note(size, alone if size == 1 else size * batched)
-    return sizes[160:]
-
-
-@pytest.mark.parametrize(
-    ("alone", "batched", "usual"),
-    [(0.004, 0.003, 16), (0.024, 0.02, 4), (0.004, 0.004, 1), (0.08, 0.04, 1)],
-)
-def test_a_cpu_batches_only_where_that_is_faster_and_brief(alone, batched, usual):
-    assert sizes_chosen(Pace(), alone, batched).count(usual) >= 150
-
-
-def test_the_choice_to_batch_follows_a_change():
-    pace = Pace()
-    assert np.median(sizes_chosen(pace, 0.004, 0.005)) == 1
-    assert np.median(sizes_chosen(pace, 0.004, 0.003)) == 16
-
-
-def grey(value):
-    return encode(Image.new("L", (1, 1), value))
-
-
-@pytest.fixture
-def queued(monkeypatch):
-    """Queues (model, file) pairs at once, for one core that takes up to four."""
-    monkeypatch.setattr(Pace, "batch_size", 4)
-
-    async def answer(pairs, cancelled):
-        queue = InferenceQueue(CoreSharing(1), threads=1, max_pixels=100)
-        results = [queue.put(*pair) for pair in pairs]
-        for model, _ in pairs:
-            model.go.set()
-        for at in cancelled:
-            results[at].cancel()
-        found = [await each for each in results if not each.cancelled()]
-        eventually(lambda: (queue._unanswered, queue._working) == (0, 0))
-        return [type(x) if isinstance(x, Exception) else x.embedding.item() for x in found]
-
-    return lambda pairs, cancelled=(): asyncio.run(answer(pairs, cancelled))
-
-
-@pytest.mark.parametrize(("independent", "sizes"), [(True, [4, 2]), (False, [1] * 6)])
-def test_images_share_a_run_only_if_that_changes_no_answer(queued, independent, sizes):
-    model = Recorder(batch_independent=independent)
-    assert queued([(model, grey(n)) for n in range(6)]) == list(range(6))
-    assert [size for size, _ in model.runs] == sizes
-
-
-def test_a_bad_image_or_a_broken_version_fails_alone(queued):
-    old, new = Recorder(broken=True), Recorder(offset=100)
-    pairs = [(old, grey(0)), (new, grey(1)), (new, b"text"), (new, grey(3)), (new, grey(4))]
-    assert queued(pairs, cancelled=[4]) == [RuntimeError, 101, Invalid, 103]
-    assert [size for size, _ in new.runs] == [2]
-
-
-def test_no_batch_waits_for_a_large_file(queued):
-    model = Recorder()
-    files = [grey(0), grey(1), grey(2).ljust(2**21, b"\0"), grey(3)]
-    assert queued([(model, each) for each in files]) == [0, 1, 2, 3]
-    assert [size for size, _ in model.runs] == [2, 1, 1]
+    requests = (old, grey(0)), (new, [*grey(1), b"text", *grey(3, 4)])
+    found = answers(InferenceQueue(1, 1, 100), *requests, ahead=Recorder(held=True), cancelled=[4])
+    assert found == [RuntimeError, 101, Invalid, 103]
+    assert new.sizes == [1, 1]
 
 
 @pytest.mark.parametrize(("limit", "cores"), [("150000 100000", 2), ("max 100000", 64), (None, 64)])

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from everclass_core.graph import Graph
 from everclass_core.head import unit
 from everclass_core.images import Pixels
+from everclass_core.patterns import example_pixels
+from everclass_core.telemetry import disable_telemetry
 from everclass_training.learning.arithmetic import unfuse_attention
 from everclass_training.learning.backbones.contract import Backbone, Trunk, to_images
 from everclass_training.learning.recipes import Precision
-from everclass_training.worker.child.precision import in_precision
+from everclass_training.worker.variants.quantizing import in_int8
 
 
 class _TrunkOnPixels(nn.Module):
@@ -28,14 +30,14 @@ class _TrunkOnPixels(nn.Module):
         return activations
 
 
-def export_trunk(backbone: Backbone, precision: Precision) -> bytes:
-    model = _export(_TrunkOnPixels(backbone.trunk), _blank(backbone), "pixels", "activations")
-    return in_precision(model, precision)
+def export_trunk(backbone: Backbone, dtype: Precision) -> bytes:
+    trunk = _TrunkOnPixels(backbone.trunk)
+    return _export(trunk, _examples(backbone, dtype), dtype, "pixels", "activations")
 
 
-def export_top(backbone: Backbone, precision: Precision) -> bytes:
-    activations = _TrunkOnPixels(backbone.trunk)(_blank(backbone))
-    return in_precision(_export(backbone.top, activations, "activations", "embeddings"), precision)
+def export_top(backbone: Backbone, dtype: Precision) -> bytes:
+    activations = _TrunkOnPixels(backbone.trunk)(_examples(backbone, dtype))
+    return _export(backbone.top, activations, dtype, "activations", "embeddings")
 
 
 @torch.no_grad()
@@ -48,15 +50,17 @@ def export_error(backbone: Backbone, trunk: Graph, top: Graph, pixels: Pixels) -
     return float(np.nan_to_num(distances, nan=2).max())
 
 
-def _blank(backbone: Backbone) -> Tensor:
-    # Two images: from an example of one, the exporter would fix the batch size at 1.
-    shape = (2, backbone.image_size, backbone.image_size, 3)
-    return torch.zeros(shape, dtype=torch.uint8, device=backbone.trunk.mean.device)
+def _examples(backbone: Backbone, dtype: Precision) -> Tensor:
+    size = backbone.image_size
+    # At least two images: from an example of one, the exporter would fix the batch size at 1.
+    pixels = example_pixels(size) if dtype == "int8" else np.zeros((2, size, size, 3), "u1")
+    return torch.from_numpy(pixels).to(backbone.trunk.mean.device)
 
 
 def _export(
-    module: nn.Module, example: Tensor, input_name: str, output_name: str
-) -> onnx.ModelProto:
+    module: nn.Module, examples: Tensor, dtype: Precision, input_name: str, output_name: str
+) -> bytes:
+    """Returns the module's graph in `dtype`. Its input and its output keep their types."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     module = copy.deepcopy(module).cpu().eval()
     unfuse_attention(module)  # the exporter cannot translate it for every timm model
@@ -64,7 +68,7 @@ def _export(
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             module,
-            (example.cpu(),),
+            (examples[:2].cpu(),),
             input_names=[input_name],
             output_names=[output_name],
             dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
@@ -74,5 +78,17 @@ def _export(
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    model: onnx.ModelProto = program.model_proto
-    return model
+    model = _in_float16(program.model_proto) if dtype == "float16" else program.model_proto
+    graph = bytes(model.SerializeToString())
+    return (dtype == "int8" and in_int8(graph, examples.cpu().numpy())) or graph
+
+
+def _in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
+    disable_telemetry()  # before ONNX Runtime is imported
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    del model.graph.value_info[:]  # the exporter's types and shapes, which no longer hold
+    converted: onnx.ModelProto = convert_float_to_float16(model, keep_io_types=True)
+    OnnxModel.graph_topological_sort(converted.graph)  # it appends its casts at the end
+    return converted

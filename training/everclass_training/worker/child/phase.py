@@ -1,21 +1,21 @@
 """A phase: from a parent base and new images to a new base in the blob store."""
 
 import gc
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 import numpy as np
 import safetensors.torch
 import torch
 
-from everclass_core.arrays import Compute
+from everclass_core.arrays import Array, Compute
 from everclass_core.blobs import Blobs
-from everclass_core.graph import Graph
+from everclass_core.graph import Engine
 from everclass_core.head import Floats
 from everclass_core.index.storage.index import Index
 from everclass_core.machine import usable_cores
 from everclass_core.records import UNNUMBERED, Base
+from everclass_core.runtime import ModelLoader
 from everclass_core.settings import GIB, Settings
 from everclass_core.shard_files import store_shard
 from everclass_core.work_files import note_images
@@ -71,12 +71,9 @@ def run_phase(
 
     report("exporting", 0, 1)
     top_onnx = export_top(backbone, recipe.backbone.precision)
-    error = export_error(
-        backbone,
-        Graph(blobs.get(parent.trunk_onnx), settings.device),
-        Graph(top_onnx, settings.device),
-        read_pixels(list(request.images)[:_IMAGES_TO_COMPARE]),
-    )
+    trunk, top = map(Engine(settings.device).load, (blobs.get(parent.trunk_onnx), top_onnx))
+    compared = read_pixels(list(request.images)[:_IMAGES_TO_COMPARE])
+    error = export_error(backbone, trunk, top, compared)
     base = parent.but(
         id=UNNUMBERED,
         parent=parent.id,
@@ -124,11 +121,12 @@ def stored_learner(
 
 
 def _served_trunk(blobs: Blobs, base: Base, settings: Settings) -> Compute:
-    """Each image runs by itself, as in the service: int8 scales a batch as a whole."""
+    """Computes activations as the service does. The graph is loaded only if the cache lacks one."""
     read_pixels = pixel_reader(blobs, base.image_size)
+    loader = ModelLoader(blobs, settings.device, settings.cores or usable_cores())
 
-    @cache  # most phases find every activation cached, and need no graph
-    def trunk() -> Graph:
-        return Graph(blobs.get(base.trunk_onnx), settings.device, settings.cores or usable_cores())
+    def run(keys: Sequence[str]) -> Array:
+        trunk = loader.trunk(base.trunk_onnx)
+        return np.concatenate([trunk(read_pixels([key]), wide=True) for key in keys])
 
-    return lambda keys: np.concatenate([trunk()(read_pixels([key]), wide=True) for key in keys])
+    return run

@@ -7,11 +7,10 @@ import numpy as np
 from everclass_core.blobs import Blobs
 from everclass_core.graph import Graph
 from everclass_core.head import unit
-from everclass_core.patterns import pattern
+from everclass_core.patterns import example_pixels
 from everclass_core.records import Base
 from everclass_core.variant_records import VariantGraphs
 
-_PATTERNS = 8
 _MAX_GRAPH_MIB = 512  # rewriting holds several copies, in the worker's own process
 _NOTHING_TO_GAIN = "The backbone has no linear layers that int8 would speed up."
 
@@ -31,7 +30,7 @@ def make_graphs(blobs: Blobs, load: Load, base: Base, int8_trunk: str | None) ->
         raise NoVariant(_NOTHING_TO_GAIN)
     from everclass_training.worker.variants.quantizing import in_int8  # `onnx` is slow to import
 
-    pixels = np.stack([pattern(number, base.image_size) for number in range(_PATTERNS)])
+    pixels = example_pixels(base.image_size)
     if int8_trunk is None:
         made = in_int8(trunk, pixels)
         int8_trunk = blobs.put(made) if made else base.trunk_onnx

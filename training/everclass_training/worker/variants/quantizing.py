@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from everclass_core.arrays import Array
-from everclass_core.graph import Graph
+from everclass_core.graph import Engine
 from everclass_training.worker.variants.editing import CONTRIB, EditableGraph, Node
 from everclass_training.worker.variants.fusing import (
     ATTENTION,
@@ -60,7 +60,7 @@ def _input_ranges(graph: EditableGraph, examples: Array) -> dict[str, tuple[Arra
         rows = add("Reshape", name, graph.constant([-1, width]))
         measures += [add(op, rows, first_axis, keepdims=0) for op in ("ReduceMin", "ReduceMax")]
         measures.append(add("Cast", add("Shape", rows, end=1), to=1))
-    measure = Graph(graph.to_bytes(nodes, add("Concat", *measures, axis=0)), "cpu")
+    measure = Engine("cpu").load(graph.to_bytes(nodes, add("Concat", *measures, axis=0)))
     usual = np.mean([measure(example[None]) for example in examples], axis=0)
     ends = np.cumsum([2 * width + 1 for width in widths.values()])
     return {
