@@ -96,7 +96,7 @@ class Classifier:
                     raise type(output)(output.code, f"{name}: {output.message}.")
                 if isinstance(output, Exception):
                     raise output
-                prediction = _prediction(name, output, model.version, top_k, metadata)
+                prediction = _prediction(name, output, model, top_k, metadata)
                 answers.append(Answer(prediction, output.embedding))
         finally:
             for result in results:
@@ -105,9 +105,9 @@ class Classifier:
 
 
 def _prediction(
-    name: str, output: ModelOutput, version: Version, top_k: int, metadata: Mapping[int, Metadata]
+    name: str, output: ModelOutput, model: LoadedModel, top_k: int, metadata: Mapping[int, Metadata]
 ) -> Prediction:
-    rows = np.argsort(-output.probabilities)[:top_k]
+    version, rows = model.version, np.argsort(-output.probabilities)[:top_k]
     top = [
         Guess(class_id=version.classes[row].id, label=version.classes[row].label, confidence=share)
         for row, share in zip(rows.tolist(), output.probabilities[rows].tolist(), strict=True)
@@ -122,6 +122,6 @@ def _prediction(
         top=top,
         unknown=unknown,
         familiarity=float(output.familiarity),
-        accepted=not unknown and best.confidence >= version.calibration.accept_from,
+        accepted=not unknown and bool(model.head.confident(output.probabilities)),
         metadata=metadata.get(best.class_id, {}),
     )

@@ -112,7 +112,8 @@ def _constants(version: Version, head: VersionHead) -> dict[str, Any]:
         "unknown_below": np.float32(head.unknown_below),
         "labels": np.array([each.label for each in version.classes], object),
         "class_ids": np.array([each.id for each in version.classes], np.int64),
-        "accept_from": np.float32(version.calibration.accept_from),
+        "accept_from": np.float32(head.accept_from),
+        "caution": head.caution,
     }
 
 
@@ -120,7 +121,12 @@ def _decide() -> list[onnx.NodeProto]:
     return [
         node("Gather", ["class_ids", "best"], ["class_id"]),
         node("ReduceMax", ["probabilities", "columns"], ["confidence"], keepdims=0),
-        node("GreaterOrEqual", ["confidence", "accept_from"], ["confident"]),
+        node("ReduceMax", ["probabilities", "columns"], ["highest"], keepdims=1),
+        node("Less", ["probabilities", "highest"], ["is_rival"]),
+        node("Where", ["is_rival", "probabilities", "black"], ["rivals"]),
+        node("MatMul", ["rivals", "caution"], ["doubt"]),
+        node("Sub", ["confidence", "doubt"], ["assured"]),
+        node("GreaterOrEqual", ["assured", "accept_from"], ["confident"]),
         node("Not", ["unknown"], ["known"]),
         node("And", ["confident", "known"], ["accepted"]),
     ]

@@ -50,8 +50,7 @@ class LabelledVersion:
         version, points = self.version, np.stack([*embeddings.values()])
         head = VersionHead.of(version, LinearHead.from_bytes(blobs.get(version.head)))
         probabilities = head.probabilities(points)
-        confident = probabilities.max(axis=1) >= version.calibration.accept_from
-        accepted = confident & (head.familiarity(points) >= head.unknown_below)
+        accepted = head.confident(probabilities) & (head.familiarity(points) >= head.unknown_below)
         rows = zip(embeddings, probabilities.argmax(axis=1), accepted, strict=True)
         return {id: Verdict(self.labels[best], bool(taken)) for id, best, taken in rows}
 
