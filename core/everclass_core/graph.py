@@ -1,4 +1,4 @@
-"""The inference engine: the one module that runs graphs on ONNX Runtime."""
+"""The inference engine: the one module that calls ONNX Runtime."""
 
 import functools
 import logging
@@ -113,6 +113,18 @@ class Engine:
 
 def engine_name() -> str:
     return f"ONNX Runtime {_onnxruntime().__version__}"
+
+
+def in_float16(model: Any) -> Any:
+    """Converts a parsed ONNX model to float16. Its input and its output keep their types."""
+    _onnxruntime()
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    del model.graph.value_info[:]  # the exporter's types and shapes, which no longer hold
+    converted = convert_float_to_float16(model, keep_io_types=True)
+    OnnxModel.graph_topological_sort(converted.graph)  # it appends its casts at the end
+    return converted
 
 
 def _no_cuda() -> Unavailable:

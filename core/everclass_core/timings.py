@@ -1,4 +1,4 @@
-"""Which precision is faster on this machine: timed once, and remembered in the work folder."""
+"""Which dtype is faster on this machine: timed once, and remembered in the work folder."""
 
 import os
 import statistics
@@ -17,7 +17,7 @@ _ROUNDS, _ENOUGH_ROUNDS, _ENOUGH_SECONDS = 15, 3, 1
 
 
 def speed_up(usual: Callable[[], object], other: Callable[[], object]) -> float:
-    """They take turns, and only this thread's own time counts, so traffic does not sway it."""
+    """Times how much faster `other` is, by turns and in CPU time, which traffic does not sway."""
     ratios, began = list[float](), time.thread_time()
     while len(ratios) < (
         _ROUNDS if time.thread_time() < began + _ENOUGH_SECONDS else _ENOUGH_ROUNDS
@@ -33,6 +33,8 @@ def _seconds(run: Callable[[], object]) -> float:
 
 
 class Timings:
+    """Remembers each variant's speed-up, for all processes of a replica."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._known: dict[Path, float] = {}
@@ -54,6 +56,6 @@ class Timings:
         return self._known.setdefault(path, self.find(graphs) or ratio)
 
     def _path(self, graphs: VariantGraphs) -> Path:
-        """Not by the top, which changes with each phase and keeps its shape."""
-        subject = processor(), engine_name(), graphs.trunk_onnx, graphs.origin
-        return self._folder / digest_of(repr(subject).encode())[:32]
+        """Names a timing's file. The top has no say, since each phase's has the same shape."""
+        key = processor(), engine_name(), graphs.trunk_onnx, graphs.origin
+        return self._folder / digest_of(repr(key).encode())[:32]

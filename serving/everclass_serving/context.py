@@ -13,10 +13,10 @@ from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
 from everclass_serving.class_metadata import MetadataCopy
 from everclass_serving.classifier import Classifier
+from everclass_serving.dtype_choice import DtypeChooser
 from everclass_serving.evidence.examiner import Examiner
 from everclass_serving.inference import InferenceQueue
 from everclass_serving.observer import Observer
-from everclass_serving.precision import PrecisionChooser
 from everclass_serving.switcher import Switcher
 
 
@@ -31,7 +31,7 @@ class Context:
         threads = settings.cores or min(usable_cores(), 4 * cores)
         queue = InferenceQueue(cores, threads, settings.max_image_pixels)
         loader = ModelLoader(self.blobs, settings.device, cores)
-        self.switcher = Switcher(self.index, PrecisionChooser(settings, self.index, loader), queue)
+        self.switcher = Switcher(self.index, DtypeChooser(settings, self.index, loader), queue)
         self.review = Review(settings, self.index)
         self.observer = Observer(settings, self.index, self.review)
         self.metadata = MetadataCopy(self.index)

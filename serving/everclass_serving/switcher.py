@@ -14,9 +14,9 @@ from everclass_core.index.storage.index import Index
 from everclass_core.machine import return_freed_memory
 from everclass_core.records import Version
 from everclass_core.runtime import LoadedModel
+from everclass_serving.dtype_choice import DtypeChoice, DtypeChooser
 from everclass_serving.inference import InferenceQueue
 from everclass_serving.metrics.process import note_precision, note_serving
-from everclass_serving.precision import PrecisionChoice, PrecisionChooser
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ _CATCH_UP_SECONDS = 30.0
 class Switcher:
     """Holds the model that this process serves, and replaces it when another goes live."""
 
-    def __init__(self, index: Index, chooser: PrecisionChooser, queue: InferenceQueue) -> None:
-        self.choice: PrecisionChoice | None = None
+    def __init__(self, index: Index, chooser: DtypeChooser, queue: InferenceQueue) -> None:
+        self.choice: DtypeChoice | None = None
         self.load_error: str | None = None
         self._index = index
         self._found_no_version = False
@@ -42,13 +42,13 @@ class Switcher:
 
     @property
     def model(self) -> LoadedModel | None:
-        """Requests read this once, so that each is answered by one version throughout."""
+        """The served model. A request reads this once, so that one version answers all of it."""
         choice = self.choice
         return choice.model if choice else None
 
     @property
     def ready(self) -> bool:
-        """It can classify, or there is nothing to classify with yet and uploads must reach it.
+        """Whether it can classify, or there is no version yet and uploads must reach it.
 
         A process whose former version still serves stays ready. Otherwise one version that does
         not load would take every replica out of service.
@@ -64,7 +64,7 @@ class Switcher:
         self._stopped.set()
 
     def catch_up(self) -> None:
-        """Routes call this before they report a promotion, so a client can act on it at once."""
+        """Switches to the live version now. A route does so before it reports a promotion."""
         if self._lock.acquire(timeout=_CATCH_UP_SECONDS):
             try:
                 self._switch_if_behind()
@@ -84,7 +84,7 @@ class Switcher:
                     return_freed_memory()
 
     def _follow_variant(self) -> None:
-        """Apart from the versions, so that none of them waits for a variant to load or be timed."""
+        """Switches to a variant when one passes, on a thread that no new version waits for."""
         pause = _POLL_SECONDS
         while not self._stopped.wait(pause):
             pause = _RETRY_SECONDS
@@ -99,7 +99,7 @@ class Switcher:
                 log.exception("Cannot read the live version's variant")
 
     def _choose_again(self) -> bool:
-        """Returns False if the choice is worth another try later."""
+        """Chooses the dtype again if need be. Returns False if a later try may do better."""
         if (present := self.choice) is None:
             return True
         version = present.model.version
@@ -140,17 +140,17 @@ class Switcher:
             self._serve(choice)
             self.load_error = None
 
-    def _serve(self, choice: PrecisionChoice) -> None:
+    def _serve(self, choice: DtypeChoice) -> None:
         before, self.choice = self.choice, choice
         self._former = weakref.ref(before.model) if before else lambda: None
         number, provider = choice.model.version.id, choice.model.trunk.provider
         if is_swap := before is None or before.model.version.id != number:
             note_serving(number, provider)
-        if is_swap or (before and before.precision != choice.precision):
-            note_precision(choice.precision)
-            log.info("Serving version %d on %s in %s", number, provider, choice.precision)
+        if is_swap or (before and before.dtype != choice.dtype):
+            note_precision(choice.dtype)
+            log.info("Serving version %d on %s in %s", number, provider, choice.dtype)
 
-    def _load(self, version: Version, *, may_time: bool = False) -> PrecisionChoice:
+    def _load(self, version: Version, *, may_time: bool = False) -> DtypeChoice:
         try:
             with self._queue.lending_a_core():
                 return self._chooser.choose(version, self.choice, may_time=may_time)

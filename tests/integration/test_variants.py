@@ -17,7 +17,7 @@ from everclass_core.images import decode
 from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.index import Index
 from everclass_core.work_files import cache_root
-from everclass_serving import precision
+from everclass_serving import dtype_choice
 from everclass_training.worker.upkeep import Upkeep
 from everclass_training.worker.variants import making
 from everclass_training.worker.variants.keeper import VariantKeeper
@@ -79,7 +79,7 @@ def learned(settings, images=20, outlier=0, **start):
 def timings(monkeypatch):
     """int8 is twice as fast, unless a test says otherwise. Each timing takes one ratio away."""
     ratios = [2]
-    monkeypatch.setattr(precision, "speed_up", lambda usual, other: ratios.pop())
+    monkeypatch.setattr(dtype_choice, "speed_up", lambda usual, other: ratios.pop())
     return ratios
 
 

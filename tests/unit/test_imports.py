@@ -1,7 +1,9 @@
 """import-linter reads the source; these watch what a process really loads."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +22,11 @@ def test_a_module_leaves_out(module, unwanted):
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert module in loaded
     assert not loaded & unwanted
+
+
+def test_only_the_engine_imports_onnx_runtime():
+    sources = Path(__file__).parents[2].glob("*/everclass*/**/*.py")
+    importing = re.compile(r"^\s*(import|from) onnxruntime\b", re.MULTILINE)
+    assert [each.name for each in sources if importing.search(each.read_text("utf-8"))] == [
+        "graph.py"
+    ]

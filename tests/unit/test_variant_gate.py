@@ -6,7 +6,7 @@ import pytest
 from everclass_core.head import LinearHead, VersionHead, unit
 from everclass_core.records import Preprocessing, Version, VersionClass
 from everclass_core.timings import speed_up
-from everclass_training.worker.variants.gate import Labelled, expected_losses, judge
+from everclass_training.worker.variants.gate import SampledImage, expected_losses, judge
 from everclass_training.worker.variants.quantizing import round_weights
 
 VERSION = Version(
@@ -20,7 +20,7 @@ VERSION = Version(
 )
 WEIGHT = np.float32([[0, 100, 0], [0, -100, 0]])
 HEAD = VersionHead.of(VERSION, LinearHead(WEIGHT, np.zeros(2, "f4"), unit(WEIGHT)))
-IMAGES = [Labelled(0, True), Labelled(1, True)] * 32
+IMAGES = [SampledImage(0, True), SampledImage(1, True)] * 32
 EXACT = np.float32([[1, 0.01, 0], [1, -0.01, 0]] * 32)
 
 

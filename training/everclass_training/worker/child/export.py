@@ -5,18 +5,15 @@ import logging
 import warnings
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 
-from everclass_core.graph import Graph
+from everclass_core.graph import Graph, in_float16
 from everclass_core.head import unit
 from everclass_core.images import Pixels
 from everclass_core.patterns import example_pixels
-from everclass_core.telemetry import disable_telemetry
 from everclass_training.learning.arithmetic import unfuse_attention
 from everclass_training.learning.backbones.contract import Backbone, Trunk, to_images
-from everclass_training.learning.recipes import Precision
 from everclass_training.worker.variants.quantizing import in_int8
 
 
@@ -30,12 +27,12 @@ class _TrunkOnPixels(nn.Module):
         return activations
 
 
-def export_trunk(backbone: Backbone, dtype: Precision) -> bytes:
+def export_trunk(backbone: Backbone, dtype: str) -> bytes:
     trunk = _TrunkOnPixels(backbone.trunk)
     return _export(trunk, _examples(backbone, dtype), dtype, "pixels", "activations")
 
 
-def export_top(backbone: Backbone, dtype: Precision) -> bytes:
+def export_top(backbone: Backbone, dtype: str) -> bytes:
     activations = _TrunkOnPixels(backbone.trunk)(_examples(backbone, dtype))
     return _export(backbone.top, activations, dtype, "activations", "embeddings")
 
@@ -50,7 +47,7 @@ def export_error(backbone: Backbone, trunk: Graph, top: Graph, pixels: Pixels) -
     return float(np.nan_to_num(distances, nan=2).max())
 
 
-def _examples(backbone: Backbone, dtype: Precision) -> Tensor:
+def _examples(backbone: Backbone, dtype: str) -> Tensor:
     size = backbone.image_size
     # At least two images: from an example of one, the exporter would fix the batch size at 1.
     pixels = example_pixels(size) if dtype == "int8" else np.zeros((2, size, size, 3), "u1")
@@ -58,7 +55,7 @@ def _examples(backbone: Backbone, dtype: Precision) -> Tensor:
 
 
 def _export(
-    module: nn.Module, examples: Tensor, dtype: Precision, input_name: str, output_name: str
+    module: nn.Module, examples: Tensor, dtype: str, input_name: str, output_name: str
 ) -> bytes:
     """Returns the module's graph in `dtype`. Its input and its output keep their types."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -78,17 +75,6 @@ def _export(
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    model = _in_float16(program.model_proto) if dtype == "float16" else program.model_proto
+    model = in_float16(program.model_proto) if dtype == "float16" else program.model_proto
     graph = bytes(model.SerializeToString())
     return (dtype == "int8" and in_int8(graph, examples.cpu().numpy())) or graph
-
-
-def _in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
-    disable_telemetry()  # before ONNX Runtime is imported
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
-
-    del model.graph.value_info[:]  # the exporter's types and shapes, which no longer hold
-    converted: onnx.ModelProto = convert_float_to_float16(model, keep_io_types=True)
-    OnnxModel.graph_topological_sort(converted.graph)  # it appends its casts at the end
-    return converted

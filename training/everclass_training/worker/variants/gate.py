@@ -21,7 +21,7 @@ MAX_LOSS = 0.3  # points
 _MIN_MEAN_COSINE, _MIN_COSINE = 0.98, 0.9
 
 
-class Labelled(NamedTuple):
+class SampledImage(NamedTuple):
     class_id: int
     held_out: bool
 
@@ -46,9 +46,13 @@ def too_few_images(version: Version, count: int) -> VariantVerdict:
 
 
 def judge(
-    version: Version, head: VersionHead, images: Sequence[Labelled], exact: Floats, cheap: Floats
+    version: Version,
+    head: VersionHead,
+    images: Sequence[SampledImage],
+    exact: Floats,
+    cheap: Floats,
 ) -> VariantVerdict:
-    """`exact` and `cheap` are the images' embeddings in float32 and in the variant."""
+    """Compares the images' embeddings in the variant (`cheap`) with float32's (`exact`)."""
     if len(images) < MIN_IMAGES:
         return too_few_images(version, len(images))
     cheap = np.where(np.isfinite(cheap), cheap, 0)

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class VariantKeeper:
+    """Makes the live version's int8 graphs, and stores the gate's verdict on them."""
+
     def __init__(self, settings: Settings, index: Index, stopping: threading.Event) -> None:
         self._settings = settings
         self._index = index
@@ -42,7 +44,7 @@ class VariantKeeper:
         self._embeddings: dict[tuple[str, str, str], Floats] = {}  # by trunk, top and image
 
     def follow(self) -> None:
-        """Call it often, from a thread of its own."""
+        """Updates the variant at low priority. Call it often, from a thread of its own."""
         give_way(PHASE_NICENESS)
         self.update()
 
@@ -72,7 +74,7 @@ class VariantKeeper:
         log.info("Version %d: %s", live.id, verdict.message)
 
     def inspect(self) -> None:
-        """A variant with a bad blob is made again."""
+        """Discards any variant with a bad blob, so that it is made again."""
         variants = self._index.variants
         variants.discard_using({each for each in variants.blobs() if not self._blobs.find(each)})
 
@@ -153,7 +155,7 @@ def _is_current(variant: Variant, live: Version, revision: int) -> bool:
 
 
 def _allows_variants(base: Base) -> bool:
-    """No built-in recipe asks for float32: one that has it was stored before `auto` existed."""
+    """Whether the recipe leaves the dtype open. A built-in one said float32 before `auto`."""
     asked = base.recipe.get("backbone", {}).get("precision", "auto")
     return bool(
         asked == "auto" or (asked == "float32" and base.recipe.get("name") in builtin_names())

@@ -11,19 +11,19 @@ from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import requested_use
 from everclass_core.index.storage.schema import State
 from everclass_core.records import Version
-from everclass_training.worker.variants.gate import Labelled
+from everclass_training.worker.variants.gate import SampledImage
 
 _IMAGES, _OF_NEW_CLASSES = 64, 12
 _READ_FOR_A_CLASS = 16  # at least; one in seven is usually held out
 
 
-def sample(state: State, version: Version) -> dict[str, Labelled]:
+def sample(state: State, version: Version) -> dict[str, SampledImage]:
     new = _spread(state, version.new_class_ids, _OF_NEW_CLASSES)
     others = _spread(state, [each.id for each in version.classes], _IMAGES)
     return dict(itertools.islice((new | others).items(), _IMAGES))
 
 
-def _spread(state: State, class_ids: Collection[int], count: int) -> dict[str, Labelled]:
+def _spread(state: State, class_ids: Collection[int], count: int) -> dict[str, SampledImage]:
     """From each class in turn."""
     chosen = sorted(class_ids, key=lambda each: zlib.crc32(b"%d" % each))[:count]
     catalog, limit = Catalog(state), max(_READ_FOR_A_CLASS, 4 * count // len(chosen))
@@ -31,10 +31,12 @@ def _spread(state: State, class_ids: Collection[int], count: int) -> dict[str, L
     return dict(itertools.islice(filter(None, itertools.chain.from_iterable(turns)), count))
 
 
-def _images_of(catalog: Catalog, class_id: int, limit: int) -> list[tuple[str, Labelled]]:
+def _images_of(catalog: Catalog, class_id: int, limit: int) -> list[tuple[str, SampledImage]]:
     """Held-out ones first: a model is so sure of the others that little would change its mind."""
     state, found = catalog.state, []
     for digest, image in state.images.many(state.class_images(class_id).page("", limit)).items():
         if (batch := catalog.batch_of(image)) and image.class_by_batch[batch] == class_id:
-            found.append((digest, Labelled(class_id, bool(requested_use(image, batch).held_out))))
+            found.append(
+                (digest, SampledImage(class_id, bool(requested_use(image, batch).held_out)))
+            )
     return sorted(found, key=lambda each: not each[1].held_out)

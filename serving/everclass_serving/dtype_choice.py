@@ -23,18 +23,22 @@ _MIN_COSINE_TO_WORKER = 0.97  # processors round floats differently, and 8 bits 
 
 
 @dataclass(frozen=True)
-class PrecisionChoice:
-    """A loaded model, the precision of its graphs, and why that was chosen."""
+class DtypeChoice:
+    """A loaded model, the dtype of its graphs, and why that was chosen."""
 
     model: LoadedModel
-    precision: str
+    dtype: str
     reason: str
     variant: Variant | None  # as it stood when the choice was made
     int8_trunk: str | None = None
     provisional: bool = False  # another try may give a better one
 
+    @property
+    def precision(self) -> str:
+        return self.dtype
 
-class PrecisionChooser:
+
+class DtypeChooser:
     """Loads a version in int8 if that is allowed, sound and faster here, else as it is stored."""
 
     def __init__(self, settings: Settings, index: Index, loader: ModelLoader) -> None:
@@ -45,15 +49,15 @@ class PrecisionChooser:
         self._unfit: tuple[VariantGraphs, str] | None = None
 
     def choose(
-        self, version: Version, present: PrecisionChoice | None, *, may_time: bool
-    ) -> PrecisionChoice:
-        """Loads and warms it. It raises only if the version's own graphs are needed, and fail."""
+        self, version: Version, present: DtypeChoice | None, *, may_time: bool
+    ) -> DtypeChoice:
+        """Loads and warms a version. Raises only if its own graphs are needed, and fail."""
         variant, own = self._index.variants.of(version), self._index.bases[version.base].precision
         try:
             return self._variant(version, own, variant, present, may_time)
         except _Declined as declined:
             reason, provisional = str(declined), declined.for_now
-        return PrecisionChoice(
+        return DtypeChoice(
             self._loader.load(version), own, reason, variant, provisional=provisional
         )
 
@@ -62,9 +66,9 @@ class PrecisionChooser:
         version: Version,
         own: str,
         variant: Variant | None,
-        present: PrecisionChoice | None,
+        present: DtypeChoice | None,
         may_time: bool,
-    ) -> PrecisionChoice:
+    ) -> DtypeChoice:
         if own != "float32":
             raise _Declined(f"The recipe asks for {own}.")
         if self._pinned == "float32":
@@ -75,7 +79,7 @@ class PrecisionChooser:
             same_trunk = present and present.model.version.trunk_onnx == version.trunk_onnx
             if present and same_trunk and (trunk := present.int8_trunk):
                 reason = "The trunk stays in int8 while a worker judges the new top."
-                return PrecisionChoice(
+                return DtypeChoice(
                     self._loader.load(version, trunk), "int8+float32", reason, None, trunk
                 )
             raise _Declined("No worker has judged int8 yet.")
@@ -85,7 +89,7 @@ class PrecisionChooser:
             model, why = self._load(version, graphs), "EVERCLASS_PRECISION asks for it."
         else:
             model, why = self._load_if_faster(version, graphs, may_time)
-        return PrecisionChoice(
+        return DtypeChoice(
             model, "int8", f"{variant.verdict.message} {why}", variant, graphs.trunk_onnx
         )
 
@@ -104,7 +108,7 @@ class PrecisionChooser:
         return self._load(version, graphs), f"It is {ratio:.2f} times as fast as float32 here."
 
     def _load(self, version: Version, graphs: VariantGraphs) -> LoadedModel:
-        """The gate ran on the worker's processor, so this one must compute the same."""
+        """Loads a variant, provided that it computes here what it did on the gate's processor."""
         if self._unfit and self._unfit[0] == graphs:
             raise _Declined(self._unfit[1])
         try:
