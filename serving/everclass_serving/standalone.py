@@ -106,6 +106,7 @@ def _constants(version: Version, head: VersionHead) -> dict[str, Any]:
         "membership": membership.astype(np.float32) if not unmerged else 0,
         "means": head.layer.means.T,
         "directions": whitened.directions.T if whitened else 0,
+        "lift": whitened.lift if whitened else 0,
         "centre": whitened.centre if whitened else 0,
         "whitening": whitened.whitening if whitened else 0,
         "columns": np.array([1], np.int64),
@@ -176,7 +177,8 @@ def _familiarity(head: VersionHead) -> list[onnx.NodeProto]:
         node("LpNormalization", ["whitened"], ["whitened/unit"], axis=1),
         node("MatMul", ["whitened/unit", "directions"], ["whitened/cosines"]),
         node("ReduceMax", ["whitened/cosines", "columns"], ["whitened/nearest"], keepdims=0),
-        node("Min", ["nearest", "whitened/nearest"], ["familiarity"]),
+        node("Add", ["whitened/nearest", "lift"], ["whitened/lifted"]),
+        node("Min", ["nearest", "whitened/lifted"], ["familiarity"]),
     ]
     return [
         node("MatMul", ["unit", "means"], ["cosines"]),

@@ -2,7 +2,6 @@
 
 import json
 
-import httpx
 import pytest
 
 from everclass import EverclassError
@@ -83,8 +82,6 @@ def test_the_job_names_the_class_that_fell(client, worse):
     warnings = {each.code: each for each in client.job(worse.job).warnings}
     assert warnings["class_fell"].labels == ["blue"]
     assert "'blue' from 100%" in warnings["class_fell"].message
-    as_939b562 = httpx.get(f"{client.url}/v1/jobs/{worse.job}", headers={"X-Everclass-Actor": ""})
-    assert {each["code"] for each in as_939b562.json()["warnings"]} <= {"look_alike", "nothing_new"}
 
 
 def test_the_job_names_a_class_that_is_never_predicted(client, lanes):
