@@ -131,7 +131,11 @@ SERVING = [
         "percentunit",
         description="Those that are not unknown, and reach any threshold that is set.",
     ),
-    Panel("Review backlog", "timeseries", {"kept images": state("review_images")}),
+    Panel(
+        "Review backlog",
+        "timeseries",
+        {"kept images": state("review_images"), "held batches": state("held_batches")},
+    ),
     Panel(
         "Likely new classes",
         "timeseries",

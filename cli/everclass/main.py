@@ -15,6 +15,7 @@ from everclass.commands import (
     demo,
     downloading,
     evidence,
+    held,
     images,
     listings,
     reviewing,
@@ -57,6 +58,7 @@ for panel, members in _PANELS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(classes.classes, name="classes", rich_help_panel="Edit")
 app.add_typer(images.images, name="images", rich_help_panel="Edit")
+app.add_typer(held.held, name="held", rich_help_panel="Edit")
 app.add_typer(reviewing.review, name="review", rich_help_panel="Edit")
 app.add_typer(reviewing.suspects, name="suspects", rich_help_panel="Edit")
 

@@ -1,6 +1,6 @@
 """What is stored in the index, as JSON. docs/architecture.md describes how the records relate.
 
-Records that earlier releases stored must open, so a new field has a default.
+A field has a default only if a new record starts with it, or an earlier release did not store it.
 """
 
 import math
@@ -152,6 +152,17 @@ class PhasePlan(Record):
     reason: str
 
 
+class Dispute(Record):
+    """Photos of one batch that bear one class's label and look like another class."""
+
+    class_id: int
+    label: str
+    suggested_class_id: int
+    suggested: str
+    count: int
+    images: list[str] = Field(description="Their ids, the clearest case first.")
+
+
 class Job(Record):
     id: int
     batch: int | None = Field(description="Null for a rebuild.")
@@ -170,11 +181,34 @@ class Job(Record):
     )
     warnings: list[JobWarning] = []
     error: str | None = None
+    held: bool = Field(
+        default=False,
+        description="It is `rejected` for its `disputes`, until they are confirmed or relabelled.",
+    )
+    disputes: list[Dispute] = Field(
+        default=[], description="Why it is held or, if it is not, what an operator confirmed."
+    )
+    doubted: list[str] = Field(
+        default=[],
+        description="Ids of photos that look like another class, but did not hold it. They "
+        "count against later batches with the same mistake.",
+    )
     attempts: int = Field(default=0, description="Started since the last checkpoint.")
     alone: bool = Field(default=False, description="It failed in a group, so it runs by itself.")
     created_at: datetime = Field(default_factory=utc_now)
     queued_at: datetime | None = Field(default=None, description="Null unless queued or running.")
     finished_at: datetime | None = None
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether it waits for a worker or an operator, and so can be cancelled."""
+        return self.held or self.state in UNFINISHED_STATES
+
+    @property
+    def confirmed_classes(self) -> set[int]:
+        """The classes among which an operator has confirmed its disputed labels."""
+        confirmed = [] if self.held else self.disputes
+        return {each for it in confirmed for each in (it.class_id, it.suggested_class_id)}
 
 
 class Base(Record):
@@ -183,7 +217,7 @@ class Base(Record):
     id: int = 0
     parent: int | None = None  # None for a start
     recipe: dict[str, Any]  # as it ran, on one device
-    tables: dict[str, Any] = {}  # the recipe for both devices, from which the next phase goes on
+    tables: dict[str, Any] = {}  # the recipe as written, for each device, for the next phase
     origin: str  # the same for a start and all that descend from it
     pretrained: bool
     frozen: bool  # its recipe stops at quick versions
@@ -204,8 +238,17 @@ class Base(Record):
     revision: int = 0  # of the catalog, when that phase began
 
     @property
+    def is_informative(self) -> bool:
+        """Whether a head can be fitted to its embeddings, unlike an untrained backbone's."""
+        return self.pretrained or self.frozen or self.phases > 0
+
+    @property
     def precision(self) -> str:
-        """Of its own graphs."""
+        return self.dtype
+
+    @property
+    def dtype(self) -> str:
+        """The number format of its own graphs."""
         asked = str(self.recipe.get("backbone", {}).get("precision", "auto"))
         return "float32" if asked == "auto" else asked
 
@@ -280,6 +323,8 @@ class Version(Record):
     covers: list[int]
     made_for: list[int] | None = None  # the batches whose jobs made it; None if not recorded
     origin: Origin | None = None  # None if not recorded
+    # By class, the share of its photos that this and earlier versions have lost and not regained.
+    class_losses: dict[int, float] = {}
     rejected: str | None = None
     created_at: datetime = Field(default_factory=utc_now)
 

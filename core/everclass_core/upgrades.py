@@ -4,12 +4,42 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from everclass_core.index.log import WORKER
 from everclass_core.index.storage.schema import State
-from everclass_core.records import LogEntry, Origin, Version
+from everclass_core.records import Base, LogEntry, Origin, Version
 
 _CLOCK_SKEW = timedelta(minutes=1)  # between the machines that write the log
+
+# The values in which a CPU's and a GPU's built-in recipes differed, before `Base.tables`.
+_FORMER_NAMES = ("default", "fast", "small")
+_FORMER_CPU: dict[str, Any] = {
+    "schedule": {"first_epochs": 5, "later_epochs": 3},
+    "augmentation": {"token_share": 0.4, "crop": "none", "min_crop_area": 0.08},
+}
+_FORMER_CUDA: dict[str, Any] = {
+    "schedule": {"first_epochs": 12, "later_epochs": 6},
+    "augmentation": {"token_share": 0.6, "crop": "resized", "min_crop_area": 0.5},
+}
+
+
+def stored_tables(base: Base) -> dict[str, Any]:
+    """A base's recipe for both devices, even if it was stored with only one device's values."""
+    if base.tables:
+        return base.tables
+    on_cpu, on_cuda = (
+        base.recipe | {table: base.recipe.get(table, {}) | keys for table, keys in values.items()}
+        for values in (_FORMER_CPU, _FORMER_CUDA)
+    )
+    if base.recipe.get("name") in _FORMER_NAMES and base.recipe in (on_cpu, on_cuda):
+        return on_cpu | {"extends": None, "cuda": on_cuda}
+    return base.recipe
+
+
+def made_for(version: Version) -> list[int]:
+    """The batches whose jobs made a version. If they were not stored, the last that it covers."""
+    return version.covers[-1:] if version.made_for is None else version.made_for
 
 
 def origins_from_log(state: State, versions: Sequence[Version]) -> dict[int, Origin]:

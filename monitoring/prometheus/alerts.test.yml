@@ -9,6 +9,7 @@ tests:
       - {series: 'everclass_forgetting{job="e"}', values: 0.05x60}
       - {series: 'everclass_jobs_ended_total{job="e",state="succeeded"}', values: 0+1x60}
       - {series: 'everclass_jobs_ended_total{job="e",state="rejected"}', values: 3x60}
+      - {series: 'everclass_held_batches{job="e"}', values: 0x60}
       - {series: 'everclass_oldest_job_seconds{job="e"}', values: 0+60x60}
       - {series: 'everclass_job_progress{job="e",lane="full"}', values: 0+0.01x60}
       - {series: 'everclass_job_progress{job="e",lane="quick"}', values: 0x60}
@@ -30,6 +31,7 @@ tests:
       - {series: 'everclass_job_progress{job="e",lane="full"}', values: 0.4x60}
       - {series: 'everclass_look_alikes_total{job="e"}', values: 0x49 1x10}
       - {series: 'everclass_new_groups{job="e"}', values: 0x49 1x10}
+      - {series: 'everclass_held_batches{job="e"}', values: 1x60}
       - {series: 'everclass_workers{job="e"}', values: 0x60}
       - {series: 'everclass_model_version{job="e"}', values: 2x60}
       - {series: 'everclass_serving_version{job="e",instance="a"}', values: 2x60}
@@ -41,6 +43,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="EverclassForgetting"}', value: 1}
           - {labels: '{alertname="EverclassJobRejectedOrFailed"}', value: 1}
+          - {labels: '{alertname="EverclassBatchHeld"}', value: 1}
           - {labels: '{alertname="EverclassJobStuck"}', value: 1}
           - {labels: '{alertname="EverclassLookAlike"}', value: 1}
           - {labels: '{alertname="EverclassNewClass"}', value: 1}

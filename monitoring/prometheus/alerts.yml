@@ -15,6 +15,12 @@ groups:
         annotations:
           summary: A job ended as {{ $labels.state }}. `everclass jobs` says why.
 
+      - alert: EverclassBatchHeld
+        expr: max by (job) (everclass_held_batches) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A batch's labels look swapped. Relabel or confirm it on the console's Review page.
+
       - alert: EverclassJobStuck
         expr: >-
           max by (job) (everclass_oldest_job_seconds) > 1800

@@ -1,6 +1,6 @@
 import pytest
 
-from everclass_training.worker.publishing.gate import Evidence, objection
+from everclass_training.worker.publishing.gate import GateFacts, objection
 
 
 @pytest.mark.parametrize(
@@ -18,12 +18,12 @@ from everclass_training.worker.publishing.gate import Evidence, objection
 def test_only_a_fall_beyond_noise_is_rejected(kept, lost, gained, same_classes, rejected):
     live = [True] * (kept + lost) + [False] * gained
     candidate = [True] * kept + [False] * lost + [True] * gained
-    evidence = Evidence(
+    facts = GateFacts(
         live_right=live, candidate_right=candidate, adds_classes=not same_classes, max_forgetting=10
     )
-    assert bool(objection(evidence)) == rejected
+    assert bool(objection(facts)) == rejected
 
 
 @pytest.mark.parametrize(("error", "rejected"), [(1e-3, False), (0.1, True), (float("nan"), True)])
 def test_an_export_must_agree_with_torch(error, rejected):
-    assert bool(objection(Evidence(export_error=error))) == rejected
+    assert bool(objection(GateFacts(export_error=error))) == rejected

@@ -52,6 +52,18 @@ class LearningCalls(Connection):
     def retry(self, job: int) -> Job:
         return self._call(Job, "POST", f"jobs/{job}/retry")
 
+    def held(self) -> list[Job]:
+        """The jobs whose batches are held because their labels look swapped; see `disputes`."""
+        return self._list(Page[Job], "held")
+
+    def confirm_held(self, job: int) -> Job:
+        """Learn a held job's batch as it is labelled."""
+        return self._call(Job, "POST", f"held/{job}/confirm")
+
+    def relabel_held(self, job: int) -> Job:
+        """Give a held job's disputed photos the suggested labels, and learn its batch."""
+        return self._call(Job, "POST", f"held/{job}/relabel")
+
     def pause(self) -> Status:
         return self._call(Status, "POST", "pause")
 

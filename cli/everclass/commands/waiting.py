@@ -39,6 +39,8 @@ def check_outcome(job: Job) -> None:
         note(warning.message)
     if job.state == "ready" and (made := job.full or job.quick):
         note(f"Promotion is paused: `everclass promote {made.version}` makes this version live.")
+    if job.held:
+        raise EverclassError("held", f"Job {job.id} is held. {job.error}")
     if job.state in ("failed", "rejected", "cancelled"):
         cause = f": {job.error.rstrip('.')}" if job.error else ""
         raise EverclassError(

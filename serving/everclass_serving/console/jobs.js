@@ -39,16 +39,17 @@ function jobRow(job) {
   const progress = el("");
   const row = el(".job",
     entry([
-      el("", el("strong", `Job ${job.id}`), " ", pill(job.state, TONES[job.state])),
+      el("", el("strong", `Job ${job.id}`), " ", job.held ? pill("held", "warn") : pill(job.state, TONES[job.state])),
       el("", job.title),
       progress,
       job.plan && el(".muted.small", job.plan.reason),
     ], [
       waiting && UNFINISHED.includes(job.state) && button("Promote", () => promote(waiting.version), "small"),
       UNFINISHED.includes(job.state) && button("Cancel", cancel, "small"),
-      ["failed", "rejected", "cancelled"].includes(job.state) && button("Retry", () => retry(job.id), "small"),
+      job.held ? button("See the photos", () => (location.hash = "#review"), "small")
+        : ["failed", "rejected", "cancelled"].includes(job.state) && button("Retry", () => retry(job.id), "small"),
     ]),
-    job.error && note("bad.small", job.error),
+    job.error && note(job.held ? "warn.small" : "bad.small", job.error),
     listOf(job.warnings, { layout: "notes", step: 2, row: warningNote }));
   row.update = (now) => fill(progress, now.state === "running" && bar(now.progress), el(".muted.small", details(now)));
   return row;

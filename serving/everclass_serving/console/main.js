@@ -6,6 +6,7 @@ import { loadClasses } from "./catalog.js";
 import { drawClasses, enterClasses, startClasses } from "./classes.js";
 import { byId, el, focus, oneAtATime, show } from "./dom.js";
 import { startFiles } from "./files.js";
+import { heldBanner } from "./held.js";
 import { drawHistory } from "./history.js";
 import { drawOverview, startOverview } from "./overview.js";
 import { drawReview } from "./review.js";
@@ -43,22 +44,22 @@ function enter() {
 // Resolves to whether work is under way. A round that a later one has overtaken draws nothing.
 async function poll(own) {
   const [status, log] = await Promise.all([get("status"), get("log?order=newest&limit=1")]);
-  // Feedback is not logged, so the answers also age.
+  // Not every feedback is logged, so the answers also age.
   const happened = JSON.stringify([status, log.items, Math.floor(Date.now() / STALE_MS)]);
   if (own !== round) return false;
   if (happened !== seen) forgetAnswers();
   seen = happened;
-  const [latest] = await Promise.all([status.live_version && get(`console/versions?cursor=${status.live_version}&limit=1`), loadClasses()]);
+  const [latest, held] = await Promise.all([status.live_version && get(`console/versions?cursor=${status.live_version}&limit=1`), heldBanner(), loadClasses()]);
   if (own !== round) return false;
   const live = latest?.items[0] ?? null;
-  drawFrame(status, live);
+  drawFrame(status, live, page !== "review" && held);
   let problem = null;
   const pending = await PAGES[page]({ status, live }).catch((failure) => void (problem = failure.message));
   if (own === round) show("page-problem", problem, () => problem && note("bad", `${problem} This page may be out of date.`));
   return pending || status.open_jobs > 0;
 }
 
-function drawFrame(status, live) {
+function drawFrame(status, live, held) {
   ({ paused } = status);
   document.body.className = live ? "" : "empty";
   showState(...(live ? [`Version ${live.version} is live`, "good"] : ["No model yet", ""]));
@@ -68,6 +69,7 @@ function drawFrame(status, live) {
     paused && "Paused: new versions wait until you promote them or resume.",
     !status.workers && "No worker is running, so nothing is learned. Start one with `everclass worker`.",
     status.load_error,
+    held,
   ]);
   const device = status.processor ?? status.provider?.replace("ExecutionProvider", "");
   const facts = [

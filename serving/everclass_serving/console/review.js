@@ -4,6 +4,7 @@ import { act } from "./acting.js";
 import { call, get, pages } from "./api.js";
 import { button, byId, el } from "./dom.js";
 import { groupForm } from "./group.js";
+import { drawHeld } from "./held.js";
 import { deleteImage, editable, labelKept, relabel } from "./image_actions.js";
 import { pagedList } from "./list.js";
 import { keptThumbnail, samples, sideBySide, thumbnail } from "./pictures.js";
@@ -24,7 +25,7 @@ for (const [id, list] of Object.entries({ groups, kept, suspects })) byId(id).ap
 export async function drawReview({ status }) {
   isOn = status.review_size > 0;
   byId("review-off").hidden = isOn;
-  const [grouped, keptPage, suspected] = await Promise.all([drawGroups(), kept.show(pages("review", get)), suspects.show(pages("suspects", get))]);
+  const [grouped, keptPage, suspected] = await Promise.all([drawGroups(), kept.show(pages("review", get)), suspects.show(pages("suspects", get)), drawHeld()]);
   byId("kept-card").hidden = !isOn && keptPage?.items.length === 0;
   return grouped?.pending || suspected?.pending;
 }

@@ -31,6 +31,7 @@ export const metadataText = (metadata) => Object.entries(metadata).map(([key, va
 
 // The service advises programs and terminals. Where the console has its own way, that is named instead.
 const OWN_WAYS = [
+  [/until `everclass held relabel.*/, "until you decide, on the Review page."],
   [/merge the two \(`everclass classes merge`.*/, "use Merge to make them one class."],
   [/`everclass classes`/, "the Classes page"],
   [/: `everclass images list` gives ids/, " any more"],

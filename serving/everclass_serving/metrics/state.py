@@ -12,7 +12,9 @@ from everclass_core.review import Review
 
 
 class StateMetrics:
-    def __init__(self, index: Index, review: Review) -> None:
+    def __init__(self, index: Index, review: Review, *, named: bool = True) -> None:
+        """Without `named`, classes go by their ids, for callers who have no key."""
+        self._named = named
         self._review = review
         self._index = index
 
@@ -35,7 +37,7 @@ class StateMetrics:
         held_out = [(name, each) for name, each in scores.accuracy if each]
         (feedback,) = index.traffic.feedback_accuracies([live.id])
         fed_back = [(name, each) for name, each in feedback if each]
-        labels = {each.id: each.label for each in live.classes}
+        labels = {c.id: c.label if self._named else f"class {c.id}" for c in live.classes}
         yield _gauge("model_version", "The live version.", live.id)
         yield _gauge("model_classes", "The classes that it knows.", len(live.classes))
         yield _gauges(
@@ -98,6 +100,7 @@ class StateMetrics:
         ages = [(utc_now() - job.queued_at).total_seconds() for job in jobs if job.queued_at]
         phase = index.progress(Lane.PHASE).get()
         yield _gauge("workers", "Workers that are alive.", len(index.heartbeats.living_workers()))
+        yield _gauge("held_batches", "Batches held for their labels.", len(index.held_jobs.all()))
         yield _gauge("paused", "Whether promotion is paused.", index.paused())
         yield _gauges(
             "jobs",

@@ -9,6 +9,7 @@ from everclass_serving.routes import (
     evidence,
     feedback,
     health,
+    held,
     images,
     jobs,
     metadata,
@@ -20,7 +21,7 @@ from everclass_serving.routes import (
 
 CLASSIFYING = [classify.router, feedback.router]
 MANAGING = [
-    *(each.router for each in (batches, jobs, models, classes, images, control)),
+    *(each.router for each in (batches, jobs, held, models, classes, images, control)),
     *(each.router for each in (review, suspects, evidence, threshold, metadata, download)),
     health.status_router,
 ]

@@ -7,7 +7,7 @@ from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.records import UNFINISHED_STATES, Job, Rebuild
+from everclass_core.records import Job, Rebuild
 
 
 def set_paused(index: Index, paused: bool, actor: str) -> None:
@@ -44,7 +44,7 @@ def set_precision(index: Index, precision: float | None, actor: str) -> None:
 def cancel(index: Index, job_id: int, actor: str) -> Job:
     def step(tx: Transaction) -> Job:
         job = tx.jobs[job_id]
-        if job.state not in UNFINISHED_STATES:
+        if not job.is_undecided:
             raise Conflict(
                 "job_ended",
                 f"Job {job_id} has ended ({job.state}). To undo it, withdraw its batch.",

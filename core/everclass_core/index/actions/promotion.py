@@ -14,6 +14,7 @@ from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.index.versions.history import kept_version, rollback_target
 from everclass_core.index.versions.live import make_live
 from everclass_core.records import Lane, Version
+from everclass_core.upgrades import made_for
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _batches_to_restore(state: State, target: Version) -> list[int]:
             repeats = state.batches.many(catalog.with_repeats(wanted)).values()
             wanted += [b.id for b in repeats if b.id not in wanted and aside & {*b.repeats}]
     else:
-        own = target.covers[-1:] if target.made_for is None else target.made_for
+        own = made_for(target)
         wanted = [] if catalog.in_use(own) else own
     return [batch for batch in wanted if state.batches[batch].state == "aside"]
 

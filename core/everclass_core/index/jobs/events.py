@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from everclass_core.records import JobWarning, Outcome, PhasePlan
+from everclass_core.records import Dispute, JobWarning, Outcome, PhasePlan
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,26 @@ class Audited:
     """Its batch's labels have been checked. The warning, or none, replaces the last check's."""
 
     warning: JobWarning | None
+
+
+@dataclass(frozen=True)
+class Doubted:
+    """Some of its photos look like another class, but too few or too faintly to hold it."""
+
+    images: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Held:
+    """The stored images contradict its labels, so an operator must look at them."""
+
+    disputes: tuple[Dispute, ...]
+    cause: str
+
+
+@dataclass(frozen=True)
+class Vouched:
+    """An operator wants a held batch learned as it is labelled."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +147,9 @@ Event = (
     | Progressed
     | Planned
     | Audited
+    | Doubted
+    | Held
+    | Vouched
     | AttemptFailed
     | Interrupted
     | StageDone

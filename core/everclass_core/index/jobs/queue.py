@@ -10,6 +10,10 @@ from everclass_core.index.log import notify
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.records import OPEN_STATES, Job, Lane, Notification, Progress, utc_now
 
+# What the webhook is told of a job that ended.
+_TOLD = {"batch", "state", "held", "disputes", "quick", "full", "error"}
+_PHOTOS = {"disputes": {"__all__": {"images"}}}
+
 
 def add(tx: Transaction, job: Job) -> Job:
     job = job.but(queued_at=job.created_at if job.state == "queued" else None)
@@ -23,12 +27,14 @@ def apply(tx: Transaction, job_id: int, event: events.Event) -> Job:
     job, batch_state = advance(before, event, utc_now())
     if job != before:
         tx.jobs.put({job.id: job})
+    if job.held != before.held:
+        (tx.held_jobs.add if job.held else tx.held_jobs.remove)([job.id])
     if job.state != before.state:
         (tx.open_jobs.add if job.state in OPEN_STATES else tx.open_jobs.remove)([job.id])
         (tx.ready_jobs.add if job.state == "ready" else tx.ready_jobs.remove)([job.id])
         if job.state not in OPEN_STATES:
             tx.totals.add(f"jobs:{job.state}")
-            told = job.model_dump(mode="json", include={"batch", "state", "quick", "full", "error"})
+            told = job.model_dump(mode="json", include=_TOLD, exclude=_PHOTOS)
             notify(tx, Notification(type="job.ended", data={"job": job.id} | told))
     if job.batch is not None and batch_state:
         set_batch_state(tx, job.batch, batch_state)

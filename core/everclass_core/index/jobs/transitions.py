@@ -21,6 +21,7 @@ QUICK_SHARE = 0.1
 
 _ANY: tuple[JobState, ...] = get_args(JobState)
 _ENDED = tuple(state for state in _ANY if state not in OPEN_STATES)
+_CANCELLABLE: tuple[JobState, ...] = (*UNFINISHED_STATES, "rejected")  # if it is held
 
 # For each event: the states in which it may happen, and those to which it may move a job.
 TRANSITIONS: dict[type[Event], tuple[tuple[JobState, ...], tuple[JobState, ...]]] = {
@@ -31,11 +32,14 @@ TRANSITIONS: dict[type[Event], tuple[tuple[JobState, ...], tuple[JobState, ...]]
     events.Progressed:    (("running",),        ()),
     events.Planned:       (("running",),        ()),
     events.Audited:       (_ANY,                ()),
+    events.Doubted:       (("running",),        ()),
+    events.Held:          (("running",),        ("rejected",)),
+    events.Vouched:       (("rejected",),       ("queued",)),
     events.AttemptFailed: (("running",),        ()),
     events.Interrupted:   (("running",),        ("queued",)),
     events.StageDone:     (("running",),        ("queued", "ready", "succeeded")),
     events.StageFailed:   (("running",),        ("queued", "rejected", "failed")),
-    events.Cancelled:     (UNFINISHED_STATES,   ("cancelled",)),
+    events.Cancelled:     (_CANCELLABLE,        ("cancelled",)),
     events.SetAside:      (_ANY,                ("cancelled",)),
     events.Restored:      (_ENDED,              ()),
     events.Resumed:       (("queued", "ready"), ("queued",)),
@@ -90,6 +94,13 @@ def _apply(job: Job, event: Event) -> Transition:
             return Transition(job.but(plan=plan))
         case events.Audited(warning):
             return Transition(_warned(_without(job, "many_suspects"), [warning] if warning else []))
+        case events.Doubted(images):
+            return Transition(job.but(doubted=list(images)))
+        case events.Held(disputes, cause):
+            held = job.but(state="rejected", held=True, disputes=list(disputes), error=cause)
+            return Transition(held.but(quick=None, full=None, attempts=0), "aside")
+        case events.Vouched():
+            return Transition(job.but(state="queued", held=False, error=None), "active")
         case events.AttemptFailed(cause):
             return Transition(job.but(error=cause))
         case events.Interrupted():
@@ -101,15 +112,16 @@ def _apply(job: Job, event: Event) -> Transition:
         case events.Cancelled(covered):
             return Transition(_cancelled(job), "head-only" if covered else "aside")
         case events.SetAside():
-            return Transition(_cancelled(job) if job.state in UNFINISHED_STATES else job, "aside")
+            return Transition(_cancelled(job) if job.is_undecided else job, "aside")
         case events.Restored():
-            return Transition(job, "head-only")
+            return Transition(_not_held(job), "head-only")
         case events.Resumed(covered):
             again = job.but(state="queued", attempts=0, progress=0)
             held_back = _is_held_back(job.quick) and not covered
             return Transition(again.but(awaits="quick") if held_back else again)
         case events.Requeued(covered):
             fresh = Job(id=job.id, batch=job.batch, rebuild=job.rebuild, created_at=job.created_at)
+            fresh = fresh.but(disputes=_not_held(job).disputes, doubted=job.doubted)
             phase_only = fresh.but(awaits="full", quick=job.quick)
             return Transition(phase_only if covered or job.rebuild else fresh, "active")
         case events.WentLive():
@@ -173,7 +185,12 @@ def _succeeded(job: Job) -> Job:
 
 
 def _cancelled(job: Job) -> Job:
-    return _without(job, "one_class").but(state="cancelled")
+    return _without(_not_held(job), "one_class").but(state="cancelled")
+
+
+def _not_held(job: Job) -> Job:
+    """Disputes that nobody confirmed end with the hold."""
+    return job.but(held=False, disputes=[], error=None) if job.held else job
 
 
 def _without(job: Job, *codes: str) -> Job:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from everclass_core.index.catalog.splits import HeldOut
+from everclass_training.worker.publishing.class_losses import ClassLoss
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.selection import Model
 
@@ -14,72 +15,86 @@ STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GateFacts:
     export_error: float = 0  # of a base that is not live yet
-    precision: str = "float32"
+    dtype: str = "float32"
     live_right: Sequence[bool] = ()  # for each of the live version's held-out images
     candidate_right: Sequence[bool] = ()
     adds_classes: bool = True
     max_forgetting: float = 0  # in points
+    class_losses: Sequence[ClassLoss] = ()
 
 
-Check = Callable[[Evidence], str | None]
+Check = Callable[[GateFacts], str | None]
 """Gives its reason to reject, if it has one."""
 
 
-def export_agrees_with_torch(evidence: Evidence) -> str | None:
-    if evidence.export_error <= MAX_EXPORT_ERROR[evidence.precision]:
+def export_agrees_with_torch(facts: GateFacts) -> str | None:
+    if facts.export_error <= MAX_EXPORT_ERROR[facts.dtype]:
         return None
     advice = (
         "choose another backbone, or the versions of torch and ONNX Runtime that are pinned"
-        if evidence.precision == "float32"
-        else f"{evidence.precision} does not suit this backbone, so rebuild with precision = "
-        '"float32"'
+        if facts.dtype == "float32"
+        else f'{facts.dtype} does not suit this backbone, so rebuild with precision = "float32"'
     )
-    difference = f"embeddings differ by {evidence.export_error:.3f}"
+    difference = f"embeddings differ by {facts.export_error:.3f}"
     return f"The ONNX export disagrees with torch ({difference}): {advice}."
 
 
-def no_worse_unless_it_adds_classes(evidence: Evidence) -> str | None:
-    return None if evidence.adds_classes else _fall_beyond(0, "with no class added", evidence)
+def no_worse_unless_it_adds_classes(facts: GateFacts) -> str | None:
+    return None if facts.adds_classes else _fall_beyond(0, "with no class added", facts)
 
 
-def forgets_within_the_limit(evidence: Evidence) -> str | None:
-    points = evidence.max_forgetting
-    return _fall_beyond(points, f"over the limit of {points:g} points", evidence)
+def forgets_within_the_limit(facts: GateFacts) -> str | None:
+    points = facts.max_forgetting
+    return _fall_beyond(points, f"over the limit of {points:g} points", facts)
+
+
+def ruins_no_class(facts: GateFacts) -> str | None:
+    ruined = "; ".join(
+        f"{each.label!r} has lost {each.share:.0%} of {each.photos} photos, most now to "
+        f"{each.taken_for!r}"
+        for each in facts.class_losses
+        if each.is_ruin
+    )
+    advice = "Check the labels of the latest batches, or promote this version by hand."
+    return f"With this and earlier versions, {ruined}. {advice}" if ruined else None
 
 
 CHECKS: list[Check] = [
     export_agrees_with_torch,
     no_worse_unless_it_adds_classes,
     forgets_within_the_limit,
+    ruins_no_class,
 ]
 
 
-def objection(evidence: Evidence) -> str | None:
+def objection(facts: GateFacts) -> str | None:
     """The first check's that has one."""
-    return next(filter(None, (check(evidence) for check in CHECKS)), None)
+    return next(filter(None, (check(facts) for check in CHECKS)), None)
 
 
-def gather_evidence(
+def gather_facts(
     predictor: Predictor,
     candidate: Model,
     live: Model | None,
     images: Mapping[str, HeldOut],
     max_forgetting: float,
-) -> Evidence:
+    class_losses: Sequence[ClassLoss],
+) -> GateFacts:
     def right(model: Model) -> list[bool]:
         answers = predictor.predict(model, images)
         return [answers[digest] == image.class_id for digest, image in images.items()]
 
     base = candidate.base
-    return Evidence(
+    return GateFacts(
         export_error=0 if live and live.base.id == base.id else base.export_error,
-        precision=base.precision,
+        dtype=base.dtype,
         live_right=right(live) if live else (),
         candidate_right=right(candidate),
         adds_classes=live is None or len(candidate.version.classes) != len(live.version.classes),
         max_forgetting=max_forgetting,
+        class_losses=class_losses,
     )
 
 
@@ -88,8 +103,8 @@ def falls_beyond(points: float, lost: int, gained: int, images: int) -> bool:
     return lost - gained > images * points / 100 + STANDARD_ERRORS * math.sqrt(lost + gained)
 
 
-def _fall_beyond(points: float, limit: str, evidence: Evidence) -> str | None:
-    pairs = list(zip(evidence.live_right, evidence.candidate_right, strict=True))
+def _fall_beyond(points: float, limit: str, facts: GateFacts) -> str | None:
+    pairs = list(zip(facts.live_right, facts.candidate_right, strict=True))
     lost, gained = pairs.count((True, False)), pairs.count((False, True))
     if not falls_beyond(points, lost, gained, len(pairs)):
         return None

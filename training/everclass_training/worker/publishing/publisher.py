@@ -20,6 +20,7 @@ from everclass_core.records import Base, Lane, utc_now
 from everclass_core.settings import Settings
 from everclass_training.worker.publishing import gate, selection
 from everclass_training.worker.publishing.backlog import Postponed
+from everclass_training.worker.publishing.class_losses import ClassLoss, class_losses
 from everclass_training.worker.publishing.class_warnings import fallen_classes, unpredicted_classes
 from everclass_training.worker.publishing.evaluation import evaluate
 from everclass_training.worker.publishing.fitting import (
@@ -45,6 +46,7 @@ class _ForPublishing:
     fitting: FittingSet
     scoring: ScoringSet
     gate_images: dict[str, HeldOut]
+    gate_exemplars: dict[str, int]
     new_classes: NewClasses | None
     changed_classes: set[int]
 
@@ -106,19 +108,34 @@ class Publisher:
         model = calibrate(predictor, model, selected.scoring)
         backlog = later.digests or predictor.not_computed(model.base, selected.fitting.images)
         evaluation = evaluate(predictor, model, selected.scoring).but(provisional=bool(backlog))
-        evidence = gate.gather_evidence(
-            predictor, model, selected.live, selected.gate_images, self._settings.max_forgetting
+        losses = self._class_losses(model, selected)
+        limit = self._settings.max_forgetting
+        facts = gate.gather_facts(
+            predictor, model, selected.live, selected.gate_images, limit, losses
         )
         version = model.version.but(
             kind="full" if base and base.phases else "quick",
             made_for=claim.batches,
-            rejected=gate.objection(evidence),
+            # Only an operator can make a ruin live, and has then accepted it.
+            class_losses={each.class_id: each.share for each in losses if not each.is_ruin},
+            rejected=gate.objection(facts),
         )
         warnings = self._warnings(model, selected)
         candidate = Candidate(model.base, selected.fitting.exemplars, version, evaluation, warnings)
         version = publishing.publish(self._index, claim, selected.snapshot, candidate)
         verdict = version.rejected or "passed the gate"
         log.info("Version %d (%s): %s", version.id, version.kind, verdict)
+
+    def _class_losses(self, model: Model, selected: _ForPublishing) -> list[ClassLoss]:
+        """On the gate's images, and on the exemplars that need no embedding for it."""
+        if (live := selected.live) is None:
+            return []
+        predictor = self._predictor
+        costly = set(predictor.not_computed(live.base, selected.gate_exemplars))
+        truth = {key: each for key, each in selected.gate_exemplars.items() if key not in costly}
+        truth |= {key: each.class_id for key, each in selected.gate_images.items()}
+        before, after = (predictor.predict(each, truth) for each in (live, model))
+        return class_losses(live.version, truth, before, after)
 
     def _warnings(self, model: Model, selected: _ForPublishing) -> WarningsByBatch:
         predictor, fitting = self._predictor, selected.fitting
@@ -149,6 +166,7 @@ class Publisher:
             publishing.save_evaluation(self._index, self._claim, live.version.id, evaluation)
         else:
             version = model.version.but(kind="quick", rejected=None, created_at=utc_now())
+            version = version.but(class_losses=live.version.class_losses)
             candidate = Candidate(model.base, {}, version, evaluation)
             publishing.publish_refit(self._index, self._claim, selected.snapshot, candidate, change)
 
@@ -170,13 +188,18 @@ class Publisher:
         assert chosen is not None
         exemplars = exemplars or state.exemplars(chosen)
         fitting = selection.select_for_fitting(state, chosen, exemplars, snapshot.covers)
+        # What an operator has confirmed may cost its classes anything.
+        spared = {each for job in self._claim.jobs for each in job.confirmed_classes}
+        held_out = selection.select_for_gate(state, live) if live else {}
+        known = selection.select_known_images(state, live, fitting) if live else {}
         return _ForPublishing(
             snapshot,
             Model(state.bases[live.base], live) if live else None,
             fitting,
             selection.select_for_scoring(state, fitting.covers, fitting.classes),
-            selection.select_for_gate(state, live) if live else {},
-            selection.select_new_classes(state, live, fitting, self._claim.batches)
+            {key: each for key, each in held_out.items() if each.class_id not in spared},
+            {key: each for key, each in known.items() if each not in spared},
+            selection.select_new_classes(state, live, known, self._claim.batches)
             if live and not base
             else None,
             Catalog(state).taught_classes(self._claim.batches),

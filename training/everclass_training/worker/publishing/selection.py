@@ -90,8 +90,14 @@ def select_for_gate(state: State, live: Version) -> dict[str, HeldOut]:
     return held_out_images(Catalog(state), live.covers, [each.id for each in live.classes])
 
 
+def select_known_images(state: State, live: Version, fitting: FittingSet) -> dict[str, int]:
+    """The images of the fitting set that `live` covers too."""
+    added = training_images(Catalog(state), set(fitting.covers) - set(live.covers), live.covers)
+    return {key: each for key, each in fitting.images.items() if key not in added}
+
+
 def select_new_classes(
-    state: State, live: Version, fitting: FittingSet, batches: Iterable[int]
+    state: State, live: Version, known_images: dict[str, int], batches: Iterable[int]
 ) -> NewClasses:
     catalog, known = Catalog(state), {each.id for each in live.classes}
     members: dict[tuple[int, int], list[str]] = defaultdict(list)
@@ -99,8 +105,6 @@ def select_new_classes(
         for digest, class_id in training_images(catalog, [batch]).items():
             if class_id not in known:
                 members[batch, class_id].append(digest)
-    added = training_images(catalog, set(fitting.covers) - set(live.covers), live.covers)
-    known_images = {key: each for key, each in fitting.images.items() if key not in added}
     return NewClasses(live, members, known_images)
 
 
