@@ -42,7 +42,7 @@ def draw_shots(
 ) -> list[str]:
     """Some of a class's photos: any of them, or for a burst those that follow one another."""
     if burst:
-        start = random.integers(max(0, len(photos) - shots) + 1)
+        start = int(random.integers(max(0, len(photos) - shots) + 1))
         return list(photos[start : start + shots])
     return [photos[at] for at in sorted(random.permutation(len(photos))[:shots])]
 

@@ -23,7 +23,7 @@ BUILTIN = Path(__file__).with_name("builtin")
 HUB_PREFIX = "hf-hub:"
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Precision = Literal["auto", "float32", "float16", "int8"]
+Dtype = Literal["auto", "float32", "float16", "int8"]
 
 
 class Section(BaseModel):
@@ -36,7 +36,7 @@ class BackboneSpec(Section):
     image_size: PositiveInt = 224
     trained_blocks: NonNegativeInt | Literal["all"] = 2
     patch_mean: bool = False  # with no trained block: the patch tokens' mean joins the embedding
-    precision: Precision = "auto"  # of the exported graphs; auto is float32, with variants
+    precision: Dtype = "auto"  # of the exported graphs; auto is float32, with variants
     options: dict[str, Any] = {}
 
     @property
