@@ -2,21 +2,23 @@
 
 import hashlib
 import os
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, from_url
 
 from everclass_core.errors import DamagedBlob, Invalid, Unavailable
-from everclass_core.index.storage.index import Index
-from everclass_core.records import FORMAT
 from everclass_core.settings import Settings
+
+if TYPE_CHECKING:
+    from everclass_core.store import Store
 
 # Time ends the retries, not their count: a store that answers SlowDown needs seconds to recover.
 # obstore's own three minutes are too long for an upload that waits for its 503.
@@ -30,6 +32,7 @@ _RETRIES: Any = {
     },
 }
 _READS_AT_ONCE = 8
+_LONGEST_WRITE_SECONDS = 3600
 # obstore has no exception for the first, and none for the second in a listing.
 _NO_BUCKET, _DENIED = "NoSuchBucket", "403 Forbidden"
 
@@ -38,14 +41,12 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-class _Refused(Unavailable):
+class Refused(Unavailable):
     """The store works, but has no such bucket or does not let this caller in."""
 
 
 class Blobs:
-    def __init__(
-        self, url: str, prefix: str, before_put: Callable[[str], None] | None = None
-    ) -> None:
+    def __init__(self, url: str, prefix: str) -> None:
         url = url if "://" in url else Path(url).resolve().as_uri()
         try:
             self._store = (
@@ -57,31 +58,23 @@ class Blobs:
             raise Invalid(
                 "no_blob_store", f"Cannot open the blob store ({_brief(error)}): fix its URL."
             ) from error
-        self._prefix = prefix
-        self._before_put = before_put
+        self.prefix = prefix
 
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        """An instance's own store, where each write is pinned against the collector."""
-        if settings.blob_url is None:
-            raise Invalid(
-                "no_blob_store",
-                "Set EVERCLASS_BLOB_URL to a folder or an s3:// bucket, or run `everclass up`.",
-            )
-        prefix = f"{settings.namespace}/{FORMAT}"
-        return cls(settings.blob_url, prefix, before_put=Index(settings).pins.pin)
+    @staticmethod
+    def of(settings: Settings) -> "Store":
+        from everclass_core.store import Store
+
+        return Store(settings)
 
     def put(self, data: bytes) -> str:
         """Returns the digest once the blob would survive a power cut. Mends a damaged copy."""
         digest = digest_of(data)
-        if self._before_put:
-            self._before_put(digest)
         self._keep(_name(digest), data)
         return digest
 
     def get(self, digest: str) -> bytes:
         if (data := self.find(digest)) is None:
-            raise DamagedBlob(digest, f"{self._prefix}/{_name(digest)}")
+            raise DamagedBlob(digest, f"{self.prefix}/{_name(digest)}")
         return data
 
     def get_many(self, digests: Iterable[str]) -> Iterator[bytes]:
@@ -101,34 +94,56 @@ class Blobs:
 
     def delete(self, digest: str) -> None:
         with _explained(may_be_absent=True):
-            self._store.delete(f"{self._prefix}/{_name(digest)}")
+            self._store.delete(f"{self.prefix}/{_name(digest)}")
 
     def digests(self) -> set[str]:
         with _explained(may_be_absent=True):
-            paths = (each["path"] for page in self._store.list(self._prefix) for each in page)
-            names = (path.removeprefix(f"{self._prefix}/") for path in paths)
+            paths = (each["path"] for page in self._store.list(self.prefix) for each in page)
+            names = (path.removeprefix(f"{self.prefix}/") for path in paths)
             return {name[3:] for name in names if len(name) == 67 and name == _name(name[3:])}
         return set()
 
+    def folders(self) -> list[str]:
+        with _explained(may_be_absent=True):
+            found = self._store.list_with_delimiter(self.prefix)["common_prefixes"]
+            return sorted(path.rpartition("/")[2] for path in found)
+        return []
+
+    @property
+    def is_folder(self) -> bool:
+        return isinstance(self._store, LocalStore)
+
+    def remove_unfinished_writes(self, digest: str | None = None) -> None:
+        """Deletes those of one blob, or all old ones. In a folder, a blob is written as `NAME#1`
+        and then renamed, and obstore neither lists nor deletes such names."""
+        if not isinstance(self._store, LocalStore) or not self._store.prefix:
+            return
+        folder = self._store.prefix / self.prefix
+        patterns = [f"{_name(digest)}#*"] if digest else ["*#*", "??/*#*"]
+        for path in (path for pattern in patterns for path in folder.glob(pattern)):
+            with suppress(FileNotFoundError):
+                if digest or time.time() - path.stat().st_mtime > _LONGEST_WRITE_SECONDS:
+                    path.unlink()
+
     def write(self, name: str, data: bytes) -> None:
         with _explained():
-            self._store.put(f"{self._prefix}/{name}", data)
+            self._store.put(f"{self.prefix}/{name}", data)
         self._sync(name)
 
     def read(self, name: str) -> bytes | None:
         with _explained(may_be_absent=True):
-            return bytes(self._store.get(f"{self._prefix}/{name}").bytes())
+            return bytes(self._store.get(f"{self.prefix}/{name}").bytes())
         return None
 
     def _keep(self, name: str, data: bytes) -> None:
         try:
             stored = self.read(name)
-        except _Refused as refusal:
+        except Refused as refusal:
             # The write may still succeed: without ListBucket, S3 answers 403 for a key that is not
             # there yet, and SeaweedFS makes a bucket at an administrator's first write.
             try:
                 return self.write(name, data)
-            except _Refused as error:
+            except Refused as error:
                 raise refusal from error
         return self._sync(name) if stored == data else self.write(name, data)
 
@@ -136,7 +151,7 @@ class Blobs:
         """obstore renames a finished file into place, but syncs neither it nor its folders."""
         if not isinstance(self._store, LocalStore) or not self._store.prefix:
             return
-        relative = Path(self._prefix, name)
+        relative = Path(self.prefix, name)
         with _explained():
             for path in (relative, *relative.parents):
                 descriptor = os.open(self._store.prefix / path, os.O_RDONLY)
@@ -170,13 +185,13 @@ def _explained(*, may_be_absent: bool = False) -> Iterator[None]:
     except (BaseError, OSError) as error:
         # A missing bucket is a 404 too, and must not pass for a lost blob.
         if _NO_BUCKET in str(error):
-            raise _Refused(
+            raise Refused(
                 "blob_store_unavailable",
                 f"The bucket does not exist ({_brief(error)}): create it, or fix its name in the "
                 "s3:// URL.",
             ) from error
         if _DENIED in str(error):
-            raise _Refused(
+            raise Refused(
                 "blob_store_unavailable",
                 f"The blob store denied access ({_brief(error)}): check its credentials, which "
                 "need s3:GetObject, s3:PutObject, s3:DeleteObject and s3:ListBucket.",

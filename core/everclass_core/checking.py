@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 
-from everclass_core.backup import copy_back
 from everclass_core.blobs import Blobs
 from everclass_core.damage import Damage, describe, drop_image, find_damage
 from everclass_core.errors import Invalid
 from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.index import Index
 from everclass_core.records import Record
+from everclass_core.restore import copy_back
+from everclass_core.store import Store
 
 Show = Callable[[str, float], None]
 
@@ -23,7 +24,7 @@ class Findings(Record):
 
 
 def check_blobs(
-    index: Index, blobs: Blobs, show: Show, *, repair: bool = False, source: str | None = None
+    index: Index, blobs: Store, show: Show, *, repair: bool = False, source: str | None = None
 ) -> Findings:
     """`source` is a backup from which to copy bad blobs first."""
 
@@ -36,7 +37,8 @@ def check_blobs(
             "The index has no batches: check --data or the namespace. If Redis has lost its "
             "files, run `everclass restore`.",
         )
-    copied = describe(index, copy_back(index, blobs, source, on_progress)) if source else []
+    copied = describe(index, copy_back(blobs, source, on_progress)) if source else []
+    blobs.verify()
     repairs = [f"{each.what} is copied back from the backup." for each in copied]
     count, bad = find_damage(index, blobs, on_progress)
     if repair and bad:

@@ -1,15 +1,15 @@
 """Deleting the blobs that nothing kept refers to."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from everclass_core.blobs import Blobs
 from everclass_core.index.jobs.queue import open_jobs
 from everclass_core.index.storage.index import Index
 from everclass_core.index.versions import retention
-from everclass_core.leftovers import remove_unfinished_writes
-from everclass_core.records import FORMAT, utc_now
+from everclass_core.index_copy import save_copy
+from everclass_core.records import utc_now
 from everclass_core.settings import Settings
+from everclass_core.store import Store
 from everclass_core.variant_records import graphs_key
 
 _SECONDS_FOR_RETIRED = 30  # for a load or an export that began before its version was retired
@@ -18,14 +18,14 @@ _NEWEST_VARIANTS = 3
 _sizes: dict[str, int] = {}
 
 
-def collect(settings: Settings, index: Index, blobs: Blobs) -> int:
+def collect(settings: Settings, index: Index, blobs: Store) -> int:
     """Returns how many blobs it deleted. One run notes a blob, and a later one deletes it."""
     if not len(index.batches):
-        return 0  # an empty index beside a full store is more likely a mistake than garbage
+        return 0  # a restore may be filling the store
     deleted = collect_versions(settings, index, blobs)
     if settings.retain == "exemplars":
         retention.keep_only_exemplars(index)
-    remove_unfinished_writes(settings.blob_url, f"{settings.namespace}/{FORMAT}")
+    blobs.remove_unfinished_writes()
     # The margin covers an upload that is not indexed yet.
     horizon = _horizon(index, settings.collect_after_seconds)
     stored = blobs.digests()
@@ -36,9 +36,10 @@ def collect(settings: Settings, index: Index, blobs: Blobs) -> int:
     return deleted + _delete(index, blobs, unused, horizon)
 
 
-def collect_versions(settings: Settings, index: Index, blobs: Blobs) -> int:
+def collect_versions(settings: Settings, index: Index, blobs: Store) -> int:
     """The part that reads no image's record and lists no blob, and so can run every minute."""
-    limits = settings.keep_versions, settings.bytes_for_old_versions
+    blobs.verify()
+    limits = settings.keep_versions, settings.keep_bytes
     freed = retention.retire_versions(index, *limits, partial(_size_of, blobs))
     freed |= _discard_old_variants(index)
     index.pins.note_freed(freed, utc_now().timestamp())
@@ -70,8 +71,10 @@ def _horizon(index: Index, seconds: float) -> float:
     return min(began, utc_now().timestamp() - seconds)
 
 
-def _delete(index: Index, blobs: Blobs, unused: Iterable[str], horizon: float) -> int:
+def _delete(index: Index, blobs: Store, unused: set[str], horizon: float) -> int:
     deleted = 0
+    if unused:
+        save_copy(blobs)  # so that the store's copy of the index needs none of them either
     for digest in unused:
         if index.pins.claim_unused(digest, horizon):
             try:

@@ -5,47 +5,68 @@ repeated, so a worker finishes whatever a kill leaves undone.
 """
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
-from everclass_core.blobs import Blobs
+from redis import RedisError
+
 from everclass_core.erasure_api import ErasedImage, Remainder
-from everclass_core.errors import Invalid, NotFound
+from everclass_core.errors import Invalid, NotFound, Unavailable
 from everclass_core.images import decode
 from everclass_core.index.actions.erasure import forget_image
 from everclass_core.index.catalog.catalog import Catalog
+from everclass_core.index.history import Mark, mark_of
 from everclass_core.index.storage.erasures import Erasure, Erasures
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.index.storage.server_files import rewrite_server_files
 from everclass_core.index.versions import retention
 from everclass_core.index.versions.influence import influence_of
-from everclass_core.leftovers import remove_unfinished_writes
-from everclass_core.records import FORMAT, Breakdown, Lane, utc_now
+from everclass_core.index_copy import save_copy
+from everclass_core.records import Breakdown, Lane, utc_now
 from everclass_core.review import Review
 from everclass_core.settings import Settings
 from everclass_core.shard_files import remove_from_shards
+from everclass_core.store import Store
 from everclass_core.work_files import forget_images
 
-_ERASED = ["bytes", "file name", "thumbnails", "embeddings", "cached activations", "review copies"]
+_ERASED = ["file name", "thumbnails", "cached activations"]
+_IN_THE_STORE = ["bytes", "embeddings", "review copies"]
+_IN_A_BUCKET = (
+    "Its bytes and embeddings are deleted from the bucket, whose own files may hold them for "
+    "longer: Compose's store compacts them away within 20 minutes, and a bucket that keeps older "
+    "versions of objects needs a rule that expires them."
+)
 
 
 def erase(
-    settings: Settings, index: Index, blobs: Blobs, digest: str, actor: str, *, retire: bool = False
+    settings: Settings, index: Index, blobs: Store, digest: str, actor: str, *, retire: bool = False
 ) -> ErasedImage:
-    """Erasing again is harmless, and tells what derives from the image by then.
+    """Erases an image. Doing so again is harmless, and tells what derives from it by then.
 
     `retire` gives up the versions that do, except the live one and those of unfinished jobs.
     """
-    if not _is_image(index, blobs, digest):
-        raise NotFound("not_found", "There is no such image: `everclass images list` gives ids.")
+    blobs.verify()
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise _no_such_image()
+    index.review.bar(digest)  # first, since it may be on its way into the queue
+    if not _has_been_here(index, blobs, digest):
+        rewrite_server_files(index)  # an earlier release did not note what left the queue
+        raise _no_such_image()
 
     def retire_derived(tx: Transaction) -> list[int]:
         influence = influence_of(tx, digest)
         numbers = {*influence.trained, *influence.fitted} - retention.versions_of_jobs(tx)
         return retention.retire(tx, numbers, actor)
 
-    erasure, effect = index.transact(lambda tx: forget_image(tx, digest, actor))
+    # An upload that begins after the erasure must not write the blob before it is deleted.
+    index.pins.claim(digest)
+    try:
+        erasure, effect = index.transact(lambda tx: forget_image(tx, digest, actor))
+    except Exception:
+        index.pins.release_claim(digest)
+        raise
     in_redis_files = _delete_files(settings, index, blobs, erasure)
     retired = index.transact(retire_derived) if retire else []
     remains = index.read(lambda state: _models_that_remain(state, digest))
@@ -55,39 +76,69 @@ def erase(
             "BGSAVE on each server, or ask its host to."
         )
         remains.append(Remainder(kind="redis_files", message=message))
+    if not blobs.is_folder:
+        remains.append(Remainder(kind="bucket", message=_IN_A_BUCKET))
     message = "Earlier backups hold it: back up to the same place again, or delete them."
     remains.append(Remainder(kind="backups", message=message))
-    return ErasedImage(id=digest, erased=_ERASED, remains=remains, retired=retired, effect=effect)
+    erased = _IN_THE_STORE + _ERASED if blobs.is_folder else _ERASED
+    return ErasedImage(id=digest, erased=erased, remains=remains, retired=retired, effect=effect)
 
 
-def finish_erasures(settings: Settings, index: Index, blobs: Blobs) -> None:
-    """Those that were cut short, and those that a job, now ended, may have written after."""
+def finish_erasures(settings: Settings, index: Index, blobs: Store) -> None:
+    """Finishes those that were cut short, and those after which a job may have written."""
     erasures = Erasures(index)
     for erasure in erasures.records.many(erasures.unfinished.all()).values():
         if not _is_recent(settings, erasure) and not (erasure.swept and _is_raced(index, erasure)):
             _delete_files(settings, index, blobs, erasure)
 
 
-def _is_image(index: Index, blobs: Blobs, digest: str) -> bool:
+@contextmanager
+def receiving(blobs: Store) -> Iterator[Mark]:
+    """Encloses the storing of images. Gives the moment at which that began, for `Arrivals`, which
+    leaves out what has been erased since; and deletes any such blob that was written late."""
+    blobs.verify()
+    began = blobs.index.read(mark_of)
+    try:
+        yield began
+    finally:
+        with suppress(RedisError, Unavailable):  # the collector then deletes them
+            for digest in Erasures(blobs.index).images(after=began.erasures):
+                blobs.delete(digest)
+
+
+def is_image(data: bytes) -> bool:
+    with suppress(Invalid):
+        return decode(data, 8) is not None
+    return False
+
+
+def _no_such_image() -> NotFound:
+    return NotFound("not_found", "There is no such image: `everclass images list` gives ids.")
+
+
+def _has_been_here(index: Index, blobs: Store, digest: str) -> bool:
     """A blob outside the catalog counts too, unless it is part of a model."""
-    if index.images.find(digest) or index.review.many([digest]):
+    if index.images.find(digest):
         return True
-    if re.fullmatch("[0-9a-f]{64}", digest) and (data := blobs.find(digest)):
-        with suppress(Invalid):
-            return decode(data, 8) is not None
-    return any(each.image == digest for each in Erasures(index).records.all())
+    if data := blobs.find(digest):
+        return is_image(data)
+    erased = (each.image for each in Erasures(index).records.all())
+    return index.review.was_kept(digest) or digest in erased
 
 
-def _delete_files(settings: Settings, index: Index, blobs: Blobs, erasure: Erasure) -> str | None:
+def _delete_files(settings: Settings, index: Index, blobs: Store, erasure: Erasure) -> str | None:
     """Returns why Redis's files may still hold the name, if they may."""
     erasures, digest = Erasures(index), erasure.image
     is_last = not erasure.leases or not (_is_recent(settings, erasure) or _is_raced(index, erasure))
+    blobs.verify()
     if digest in erasures.images(after=erasure.id - 1):
         # Each store that keeps something of an image forgets it here.
-        blobs.delete(digest)
+        if not erasure.swept:  # later, the blob may be that of a new upload
+            blobs.delete(digest)
+            blobs.remove_unfinished_writes(digest)
         Review(settings, index).erase(digest)
-        remove_unfinished_writes(settings.blob_url, f"{settings.namespace}/{FORMAT}", digest)
         forget_images(settings, {digest})
+    index.pins.release_claim(digest)
     # Two erasures may rewrite one blob at once, and neither may bring back the other's image.
     seen = None
     while seen != len(erasures):
@@ -101,19 +152,20 @@ def _delete_files(settings: Settings, index: Index, blobs: Blobs, erasure: Erasu
         Erasures(tx).unfinished.remove([erasure.id] if is_last else [])
 
     index.transact(note)
+    save_copy(blobs)
     return in_redis_files
 
 
 def _is_recent(settings: Settings, erasure: Erasure) -> bool:
     """Its request may still be at work, and so may a phase that it stopped."""
-    return utc_now() - erasure.at < timedelta(seconds=settings.lease_seconds)
+    return abs(utc_now() - erasure.at) < timedelta(seconds=settings.lease_seconds)
 
 
 def _is_raced(state: State, erasure: Erasure) -> bool:
     return any(state.lease(lane).get() in erasure.leases for lane in Lane)
 
 
-def _remove_from_breakdowns(index: Index, blobs: Blobs, images: set[str]) -> None:
+def _remove_from_breakdowns(index: Index, blobs: Store, images: set[str]) -> None:
     """A breakdown has only ids, so the collector may take its time over the former one."""
     evaluations = index.evaluations.many(each.id for each in retention.kept_versions(index))
     for blob in {each.breakdown for each in evaluations.values() if each.breakdown}:

@@ -8,7 +8,8 @@ from everclass_core.records import Record
 
 class Remainder(Record):
     kind: str = Field(
-        description="`trained_top`, `live_head`, `older_versions`, `redis_files` or `backups`."
+        description="`trained_top`, `live_head`, `older_versions`, `redis_files`, `bucket` or "
+        "`backups`."
     )
     versions: list[int] = Field(default=[])
     message: str = Field(description="What it is, and how to be rid of it.")

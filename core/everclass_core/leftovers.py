@@ -3,14 +3,11 @@
 import fcntl
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 _LOCK = ".in-use"
-_LONGEST_WRITE_SECONDS = 3600
 
 
 @contextmanager
@@ -27,16 +24,3 @@ def scratch_folder(prefix: str, parent: Path | str | None = None) -> Iterator[st
         fcntl.flock(lock, fcntl.LOCK_EX)
         unnamed.rename(Path(folder, _LOCK))  # only now, or another process could take it for dead
         yield folder
-
-
-def remove_unfinished_writes(url: str | None, prefix: str, digest: str | None = None) -> None:
-    """Those of one blob, or all old ones. In a folder, a blob is written as `NAME#1` and then
-    renamed, and the store neither lists nor deletes such names."""
-    if url is None or ("://" in url and not url.startswith("file://")):
-        return
-    folder = Path(unquote(urlsplit(url).path) if "://" in url else url, prefix)
-    patterns = [f"{digest[:2]}/{digest}#*"] if digest else ["*#*", "??/*#*"]
-    for path in (path for pattern in patterns for path in folder.glob(pattern)):
-        with suppress(FileNotFoundError):
-            if digest or time.time() - path.stat().st_mtime > _LONGEST_WRITE_SECONDS:
-                path.unlink()

@@ -10,9 +10,9 @@ from everclass_core.blobs import Blobs
 from everclass_core.errors import NotFound
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.review import Entry
-from everclass_core.leftovers import remove_unfinished_writes
 from everclass_core.review_records import Group, Grouping, KeptImage
 from everclass_core.settings import Settings
+from everclass_core.store import Store
 
 MIN_GROUP_SIZE = 3
 
@@ -33,12 +33,13 @@ class Review:
         self.queue = index.review
         self._settings = settings
         self._index = index
-        self._prefix = f"{settings.namespace}/review"
-        self._blobs = Blobs(settings.blob_url, self._prefix)
+        self._store = Store(settings)
+        self._blobs = Blobs(settings.blob_url, f"{settings.namespace}/review")
         self._strays: set[str] = set()
 
     def keep(self, entries: Sequence[tuple[Entry, bytes]]) -> float:
         """Returns the priority that the next image must beat."""
+        self._store.verify_lately()
         for _, data in entries:
             self._blobs.put(data)
         limits = self._settings.review_size, self._settings.review_bytes
@@ -52,10 +53,10 @@ class Review:
         return len(removed)
 
     def erase(self, id: str) -> None:
-        """Also bytes that are not listed, or only half written."""
+        """Deletes the image, also if it is not listed or only half written."""
         self.queue.remove([id])
         self._blobs.delete(id)
-        remove_unfinished_writes(self._settings.blob_url, self._prefix, id)
+        self._blobs.remove_unfinished_writes(id)
 
     def expire(self) -> None:
         self.forget(self.queue.expired())
@@ -94,7 +95,8 @@ class Review:
         )
 
     def delete_strays(self) -> None:
-        """Bytes that a crash left unlisted. Being written, they are so too, but not twice."""
+        """Deletes bytes that two calls in a row find unlisted, as a crash leaves them."""
+        self._store.verify()
         strays = self._blobs.digests().difference(self.queue.ids())
         self._delete(strays & self._strays)
         self._strays = strays

@@ -1,6 +1,5 @@
 """Every setting, read from `EVERCLASS_*` variables. docs/settings.md explains them."""
 
-import math
 import os
 import re
 from pathlib import Path
@@ -49,6 +48,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     classify_key: SecretStr | None = None
     no_auth: bool = False
+    allowed_origins: str = ""
     shutdown_seconds: PositiveInt = 5
     service_processes: NonNegativeInt = Field(default=0, validate_default=True)
     max_waiting_requests: PositiveInt = 128
@@ -76,22 +76,14 @@ class Settings(BaseSettings):
     memory_budget_gb: NonNegativeFloat = 2
     cache_gb: NonNegativeFloat = 20
     keep_versions: PositiveInt = 50
-    keep_bytes: NonNegativeInt | None = None
+    keep_bytes: NonNegativeInt = GIB // 2
     retain: Literal["all", "exemplars"] = "all"
     collect_after_seconds: PositiveFloat = 24 * 3600
 
-    @property
-    def bytes_for_old_versions(self) -> float:
-        """Someone who asks for a number of versions gets it, unless they limit the bytes too."""
-        if self.keep_bytes is not None:
-            return self.keep_bytes
-        return math.inf if "keep_versions" in self.model_fields_set else GIB / 2
-
     @field_validator("service_processes")
     @classmethod
-    def _to_fit_the_machine(cls, processes: int, info: ValidationInfo) -> int:
-        """`cores` is for each process, so whoever sets it has counted on the number of them."""
-        return processes or (1 if info.data.get("cores") else processes_needed())
+    def _to_fit_the_machine(cls, processes: int) -> int:
+        return processes or processes_needed()
 
     @field_validator("classify_key")
     @classmethod

@@ -124,7 +124,7 @@ class Observer:
         wanted = [id for id, (e, _) in entries.items() if e.image.sampled or e.priority > floor]
         catalog, stored = Catalog(self._index), self._index.images.many(wanted)
         present = {id for id, image in stored.items() if catalog.batch_of(image)}
-        present.update(self._review.queue.many(wanted))
+        present.update(self._review.queue.many(wanted), self._review.queue.barred(wanted))
         new = [entries[id] for id in wanted if id not in present]
         if kept := [pair for pair in new if self._scenes.admit(pair[0].embedding, pair[0].version)]:
             self._floor = (self._review.keep(kept), time.monotonic() + _FLOOR_SECONDS)

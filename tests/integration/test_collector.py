@@ -1,3 +1,4 @@
+import os
 import threading
 
 import pytest
@@ -11,8 +12,8 @@ from everclass_core.index.storage import shards
 from everclass_core.index.versions.retention import kept_versions
 from everclass_core.records import Rebuild, utc_now
 from everclass_core.runtime import ModelLoader
-from everclass_core.settings import Settings
 from tests.support.lanes import EXEMPLARS, Lanes
+from tests.support.losses import as_a_release_left_it
 from tests.support.state import promote, roll_back
 
 
@@ -71,10 +72,24 @@ def test_old_versions_are_bounded_by_bytes_and_their_blobs_do_not_wait_a_day(
         ModelLoader(blobs, "cpu").load(version)
 
 
-def test_asking_for_a_number_of_versions_lifts_the_default_limit_on_bytes():
-    assert Settings().bytes_for_old_versions == 2**29
-    assert Settings(keep_versions=100).bytes_for_old_versions > 2**60
-    assert Settings(keep_versions=100, keep_bytes=5).bytes_for_old_versions == 5
+def test_an_upgrade_retires_nothing_for_its_size(lanes, settings, index, blobs, tmp_path):
+    def learn_three():
+        for _ in range(3):
+            lanes.upload(red=2)
+            lanes.quick()
+            lanes.phase(learner_weights=blobs.put(os.urandom(100_000)))
+
+    learn_three()
+    as_a_release_left_it(settings)
+    tight = settings.model_copy(update={"keep_bytes": 0})
+    collect_versions(tight, index, blobs)
+    assert index.retired.all() == []
+
+    learn_three()
+    collect_versions(tight, index, blobs)
+    assert min(index.retired.all()) == 9
+    collect_versions(tight.model_copy(update={"keep_versions": 2}), index, blobs)
+    assert min(index.retired.all()) == 1
 
 
 def test_embeddings_from_an_earlier_decoding_are_not_used_and_are_collected(

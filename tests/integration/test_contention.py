@@ -64,7 +64,7 @@ def test_an_upload_finishes_under_steady_feedback(client, lanes):
 
 def test_a_backup_finishes_under_steady_feedback(client, lanes, tmp_path):
     with steady_feedback(client, delay=0.2):
-        summary = back_up(lanes.index, lanes.blobs, str(tmp_path / "backup"), lambda *_: None)
+        summary = back_up(lanes.blobs, str(tmp_path / "backup"), lambda *_: None)
     assert (summary.batches, summary.versions) == (2, 2)
 
 

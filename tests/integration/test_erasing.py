@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -7,6 +8,7 @@ from redis import Redis
 
 from everclass import Client, EverclassError
 from everclass_core import erasure
+from everclass_core.blobs import digest_of
 from everclass_core.errors import NotFound
 from everclass_core.index.actions import control, edits
 from everclass_core.index.actions.uploads import add_batch
@@ -22,6 +24,7 @@ from everclass_training.worker.upkeep import Upkeep
 from tests.support.lanes import Lanes
 from tests.support.pictures import shades, swatch
 from tests.support.processes import RedisServer, everclass, serving
+from tests.support.service import client_of_own_service
 from tests.support.traces import derived_files, files_with
 
 NAME = "red/Åse Nordmann (1).png"
@@ -138,7 +141,7 @@ def test_a_mistaken_test_image_leaves_the_breakdowns_and_no_model_derives_from_i
 
 
 @pytest.mark.parametrize(
-    "step", ["remove_unfinished_writes", "remove_from_shards", "rewrite_server_files"]
+    "step", ["_delete_files", "forget_images", "remove_from_shards", "rewrite_server_files"]
 )
 def test_a_worker_finishes_an_erasure_that_was_cut_short(
     settings, index, photo, erase, tmp_path, monkeypatch, step
@@ -261,3 +264,73 @@ def test_the_route_the_client_and_the_command(settings, photo):
         said = everclass("images", "delete", photo, "--erase", "--retire", "--url", url).stdout
         assert "everclass rebuild" in said
         assert "Retired versions 3." in said
+
+
+@pytest.fixture
+def reviewing(lanes, settings):
+    with client_of_own_service(settings, review_size=10) as client:
+        yield client
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_an_image_classified_just_before_is_not_kept_just_after(
+    lanes, reviewing, tmp_path, monkeypatch, is_stored
+):
+    digest = send(lanes) if is_stored else digest_of(PHOTO)
+    observer, offers = reviewing.context.observer, []
+    with monkeypatch.context() as patch:
+        patch.setattr(observer, "offer", offers.append)
+        reviewing.classify(PHOTO)
+    with suppress(EverclassError):
+        reviewing.delete_image(digest, erase=True)
+    observer.offer(*offers)
+    observer.flush()
+    assert (lanes.index.review.ids(), derived_files(tmp_path, digest)) == ([], [])
+
+
+def test_a_dismissed_image_is_erased_from_the_files_of_redis(tmp_path):
+    with RedisServer(tmp_path / "redis") as server:
+        settings = Settings(redis_url=server.url, blob_url=str(tmp_path / "b"), work_dir=tmp_path)
+        Lanes(settings).learn(red=5, green=5)
+        (tmp_path / "Nordmann.png").write_bytes(PHOTO)
+        with client_of_own_service(settings, review_size=10) as client:
+            (answer,) = client.classify(tmp_path / "Nordmann.png").predictions
+            client.context.observer.flush()
+            assert client.dismiss([answer.id]).dismissed == 1
+            assert files_with(tmp_path / "redis", b"Nordmann")
+            assert client.delete_image(answer.id, erase=True).id == answer.id
+        assert files_with(tmp_path / "redis", b"Nordmann") == []
+
+
+@pytest.mark.parametrize("written", ["before", "after"])
+def test_an_image_erased_during_its_upload_stays_erased(
+    lanes, client, index, photo, erase, tmp_path, monkeypatch, written
+):
+    put = client.context.blobs.put
+
+    def put_around_an_erasure(data):
+        if data == PHOTO and written == "after":
+            erase(photo)
+        digest = put(data)
+        if data == PHOTO and written == "before":
+            erase(photo)
+        return digest
+
+    monkeypatch.setattr(client.context.blobs, "put", put_around_an_erasure)
+    receipt = client.upload({NAME: PHOTO, "red/fine.png": shades("red", [7777])[0]})
+    lanes.learn_all()
+    assert (receipt.accepted, [each.name for each in receipt.skipped]) == (1, ["(erased)"])
+    assert "Nordmann" not in stored_text(index)
+    assert derived_files(tmp_path, photo) == []
+
+
+def test_finishing_an_erasure_spares_an_upload_that_began_after_it(
+    lanes, settings, index, blobs, photo, erase
+):
+    lanes.upload(blue=5)
+    lanes.quick()
+    lanes.phase(meanwhile=lambda: erase(photo))
+    blobs.put(PHOTO)
+    assert Erasures(index).unfinished.all() == [1]
+    upkeep(settings, index, lease_seconds=0).follow_erasures()
+    assert blobs.get(photo) == PHOTO

@@ -85,7 +85,7 @@ def test_a_graph_that_is_exported_as_other_bytes_takes_the_lost_ones_place(
 def test_repair_copies_from_a_backup_and_leaves_out_an_image_that_it_lacks(
     lanes, index, blobs, check, tmp_path
 ):
-    back_up(index, blobs, place := str(tmp_path / "backup"), lambda *_: None)
+    back_up(blobs, place := str(tmp_path / "backup"), lambda *_: None)
     lanes.upload(blue=5)
     old, new = (index.class_images(lanes.id(each)).all()[0] for each in ("red", "blue"))
     for digest in (old, new):

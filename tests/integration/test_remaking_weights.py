@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from everclass_core.backup import back_up, restore
+from everclass_core.backup import back_up
 from everclass_core.blobs import Blobs
 from everclass_core.checking import check_blobs
 from everclass_core.index.storage.index import Index
 from everclass_core.index.versions.publishing import set_start
+from everclass_core.restore import restore
 from everclass_training.learning.checkpoint import tensors_of
 from everclass_training.learning.learner import Learner
 from everclass_training.learning.recipes import load_recipe
@@ -92,9 +93,9 @@ def test_weights_come_back_after_a_restore_on_another_processor(
     lose_weights, left_after_mending, settings, index, blobs, tmp_path
 ):
     lost = lose_weights(rounded_otherwise)
-    back_up(index, blobs, place := str(tmp_path / "backup"), lambda *_: None)
+    back_up(blobs, place := str(tmp_path / "backup"), lambda *_: None)
     elsewhere = settings.model_copy(update={"namespace": f"{settings.namespace}-restored"})
-    restored = restore(Index(elsewhere), Blobs.of(elsewhere), place, lambda *_: None)
+    restored = restore(Blobs.of(elsewhere), place, lambda *_: None)
     assert {each.blob for each in restored.damaged} == lost
     assert left_after_mending(elsewhere, lost) == set()
     assert Index(elsewhere).live_version() == index.live_version()

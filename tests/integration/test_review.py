@@ -227,7 +227,7 @@ def test_kept_images_enter_no_backup_and_can_be_erased(
     client.context.observer.flush()
     folders = tmp_path, tmp_path.__class__(index.server_folder())
     assert all(files_with(each, YELLOW[0], name) for each in folders)
-    back_up(index, blobs, str(backup), lambda *_: None)
+    back_up(blobs, str(backup), lambda *_: None)
     assert files_with(backup, YELLOW[0], name) == []
     client.delete_image(digest_of(YELLOW[0]), erase=True)
     assert [files_with(each, YELLOW[0], name) for each in folders] == [[], []]

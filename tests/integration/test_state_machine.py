@@ -1,7 +1,7 @@
 """Any order of actions ends right: the real index and lanes, beside a plain model of the catalog.
 
-Operators act between a worker's steps and in the middle of them, leases expire, and replies from
-Redis are lost. `STEPS=100000` makes a long run.
+Operators act between a worker's steps and in the middle of them, leases expire, replies from Redis
+are lost, Redis is emptied and the store is away. `STEPS=100000` makes a long run.
 """
 
 import itertools
@@ -28,11 +28,16 @@ from everclass_core.index.actions.feedback import close_overdue
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.splits import training_images
 from everclass_core.index.jobs.queue import unfinished_jobs
+from everclass_core.index.storage import dump
 from everclass_core.index.versions import publishing
 from everclass_core.index.versions.freshness import pending_work
 from everclass_core.index.versions.retention import needed_blobs
+from everclass_core.index_copy import save_copy
+from everclass_core.restore import restore
+from everclass_core.store import Mismatch
 from everclass_training.worker.publishing import publisher
 from tests.support.lanes import Lanes
+from tests.support.losses import empty_redis, unmounted
 from tests.support.operator import ARGUMENTS, Operator, actions
 from tests.support.redis_faults import lost_replies
 
@@ -60,7 +65,10 @@ class Machine(RuleBasedStateMachine):
     @initialize(start=st.sampled_from(STARTS), learned=st.sampled_from([True, True, False]))
     def begin(self, start, learned):
         self.lanes = Lanes(self.settings, **start)
-        self.index, self.operator = self.lanes.index, Operator(self.lanes.index, self.lanes.blobs)
+        self.index, self.operator = (
+            self.lanes.index,
+            Operator(self.settings, self.lanes.index, self.lanes.blobs),
+        )
         self.model = self.operator.model
         self._watch_the_publisher()
         if learned:
@@ -70,8 +78,7 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         self.patches.undo()
         if self.lanes:
-            redis, prefix = self.index.keyspace.redis, self.index.keyspace.prefix
-            redis.delete(*redis.scan_iter(f"{prefix}*", count=10_000))
+            empty_redis(self.settings)
             shutil.rmtree(self.folder)
 
     @rule(what=actions("upload", "upload", "send_again", "feedback"), lost=LOST_REPLIES)
@@ -96,7 +103,7 @@ class Machine(RuleBasedStateMachine):
     def switch(self, what, lost):
         self._operate(what, lost)
 
-    @rule(what=actions("relabel", "merge", "remove", "rename"), lost=LOST_REPLIES)
+    @rule(what=actions("relabel", "merge", "remove", "rename", "erase"), lost=LOST_REPLIES)
     def edit(self, what, lost):
         self._operate(what, lost)
 
@@ -126,8 +133,27 @@ class Machine(RuleBasedStateMachine):
     def collect_blobs(self):
         for _ in range(2):
             collect(self.settings, self.index, self.lanes.blobs)
-        sent = {image for batch in self.model.batches.values() for image in batch.classes}
-        assert needed_blobs(self.index) | sent <= self.lanes.blobs.digests()
+        assert needed_blobs(self.index) | self.model.sent() <= self.lanes.blobs.digests()
+
+    @rule(what=actions("upload", "feedback"))
+    def redis_is_emptied_and_restored(self, what):
+        save_copy(store := self.lanes.blobs)
+        before = dump.dump(self.index), store.digests()
+        empty_redis(self.settings)
+        self._is_refused(what)
+        assert collect(self.settings, self.index, store) == 0
+        assert restore(store, None, lambda *_: None).complete
+        assert (dump.dump(self.index), store.digests()) == before
+        self.counts["restores"] += 1
+
+    @rule(what=actions("upload", "feedback", "erase"))
+    def the_store_is_away(self, what):
+        with unmounted(self.settings):
+            if self.model.sent():
+                self._is_refused(what)
+                with pytest.raises(Mismatch):
+                    collect(self.settings, self.index, self.lanes.blobs)
+                self.counts["absent stores"] += 1
 
     @rule()
     def once_all_work_is_done_the_model_knows_just_the_catalog(self):
@@ -196,6 +222,15 @@ class Machine(RuleBasedStateMachine):
             }
 
         assert self.index.read(read) == (self.model.labels, self.model.images())
+
+    @invariant()
+    def nothing_of_an_erased_image_comes_back(self):
+        assert not any(map(self.lanes.blobs.unchecked.find, self.operator.erased))
+        assert not any(each.name for each in self.index.images.many(self.operator.erased).values())
+
+    def _is_refused(self, what):
+        with pytest.raises(Mismatch):
+            getattr(self.operator, what[0])(*what[1:])
 
     def _operate(self, what, lost=0):
         with lost_replies(lost) as happened:
@@ -275,4 +310,5 @@ def test_any_order_of_actions_keeps_the_promises(settings, errors):
         print(f"After seed {seed}: {dict(counts)}", flush=True)
         if counts["steps"] >= STEPS:
             break
-    assert all(counts[name] for name in (*ARGUMENTS, "lost replies", "interruptions", "versions"))
+    faults = "lost replies", "interruptions", "restores", "absent stores"
+    assert all(counts[name] for name in (*ARGUMENTS, *faults, "versions"))

@@ -9,13 +9,14 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from everclass import EverclassError
-from everclass_core.backup import back_up, restore
+from everclass_core.backup import back_up
 from everclass_core.blobs import Blobs
 from everclass_core.collector import collect
 from everclass_core.erasure import erase
 from everclass_core.images import decode
 from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.index import Index
+from everclass_core.restore import restore
 from everclass_core.work_files import cache_root
 from everclass_serving import dtype_choice
 from everclass_training.worker.upkeep import Upkeep
@@ -257,9 +258,10 @@ def test_the_collector_keeps_the_newest_variants(settings):
 
 def test_a_restored_instance_makes_its_variant_again(settings, tmp_path):
     lanes = learned(settings)
-    back_up(lanes.index, lanes.blobs, str(tmp_path / "backup"), lambda *_: None)
+    back_up(lanes.blobs, str(tmp_path / "backup"), lambda *_: None)
     other = settings.model_copy(update={"namespace": f"{settings.namespace}-restored"})
-    restore(index := Index(other), Blobs.of(other), str(tmp_path / "backup"), lambda *_: None)
+    restore(Blobs.of(other), str(tmp_path / "backup"), lambda *_: None)
+    index = Index(other)
     assert not index.variants.all()
     VariantKeeper(other, index, threading.Event()).update()
     assert index.variants.blobs() == lanes.variant().blobs

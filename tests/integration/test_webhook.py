@@ -9,8 +9,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydantic import ValidationError
 
+from everclass_core.backup import back_up
+from everclass_core.restore import restore
 from everclass_core.settings import Settings
 from everclass_training.worker import webhook
+from tests.support.losses import empty_redis
 from tests.support.processes import eventually
 
 KEY = b"twenty-four bytes of key"
@@ -85,3 +88,18 @@ def test_a_post_is_given_up_in_the_end(lanes, receiver, sender, monkeypatch):
 def test_a_webhook_needs_a_proper_secret(secret):
     with pytest.raises(ValidationError, match="whsec_"):
         Settings(webhook_url="http://127.0.0.1/hook", webhook_secret=secret)
+
+
+def test_a_restore_posts_no_old_event(lanes, settings, receiver, sender, tmp_path):
+    lanes.learn(blue=8)
+    back_up(lanes.blobs, place := str(tmp_path / "backup"), lambda *_: None)
+    empty_redis(settings)
+    sender().send_due()
+    restore(lanes.blobs, place, lambda *_: None)
+    sender().send_due()
+    assert receiver.posts == []
+
+    lanes.upload(yellow=8)
+    lanes.quick()
+    sender().send_due()
+    assert [json.loads(body)["type"] for _, _, body in receiver.posts] == ["version.live"]

@@ -23,6 +23,10 @@ class CatalogModel:
         latest = {image: each for batch in in_use for image, each in batch.classes.items()}
         return {image: (each, self._first_split(image, each)) for image, each in latest.items()}
 
+    def sent(self):
+        """The images of all batches, in use or not."""
+        return {image for batch in self.batches.values() for image in batch.classes}
+
     def taught(self):
         return {class_id for class_id, split in self.images().values() if split == "train"}
 

@@ -4,7 +4,8 @@ import functools
 
 from hypothesis import strategies as st
 
-from everclass_core.errors import EverclassError
+from everclass_core import erasure
+from everclass_core.errors import Conflict, EverclassError, NotFound
 from everclass_core.index.actions import control, edits, feedback, promotion
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
@@ -33,6 +34,7 @@ ARGUMENTS = {
     "retry": (_recent,),
     "cancel": (_recent,),
     "relabel": (st.integers(0, 59), st.none() | _label),
+    "erase": (st.integers(0, 59),),
     "merge": (_recent, _recent),
     "remove": (_recent,),
     "rename": (_recent, _label),
@@ -60,8 +62,9 @@ def _pick(items, back):
 
 
 class Operator:
-    def __init__(self, index, blobs):
-        self.index, self.blobs, self.model = index, blobs, CatalogModel()
+    def __init__(self, settings, index, blobs):
+        self.settings, self.index, self.blobs, self.model = settings, index, blobs, CatalogModel()
+        self.erased = set()
         self.paused = False
 
     def do(self, name, *arguments):
@@ -73,10 +76,12 @@ class Operator:
 
     def upload(self, groups, split):
         pairs = {}
-        for colour, label, first, count in groups:
-            for data in _photos_of(colour)[first : first + count]:
-                pairs.setdefault(self.blobs.put(data), label or colour)
-        self._send(list(pairs.items()), split)
+        with erasure.receiving(self.blobs):
+            for colour, label, first, count in groups:
+                for data in _photos_of(colour)[first : first + count]:
+                    pairs.setdefault(self.blobs.put(data), label or colour)
+            self.erased -= pairs.keys()
+            self._send(list(pairs.items()), split)
 
     def send_again(self, back, split):
         if batch := self.model.batches.get(_pick(self.model.batches, back)):
@@ -99,7 +104,8 @@ class Operator:
         self.model.add(batch.id, usable, split)
 
     def feedback(self, colour, number):
-        image = self.blobs.put(_photos_of(colour)[number])
+        with erasure.receiving(self.blobs):
+            self.erased.discard(image := self.blobs.put(_photos_of(colour)[number]))
         batch, _ = feedback.gather(self.index, Upload("feedback", colour, image), group_size=3)
         assert (batch is None) == (image in self.model.images())
         if batch:
@@ -124,6 +130,17 @@ class Operator:
         image = _pick(sorted(self.model.images()), position)
         edits.relabel_image(self.index, str(image), label, "test")
         self.model.relabel(image, label and self.model.names[label])
+
+    def erase(self, position):
+        """Also one that is set aside. It is never refused."""
+        if sent := sorted(self.model.sent()):
+            image = _pick(sent, position)
+            try:
+                erasure.erase(self.settings, self.index, self.blobs, image, "test")
+            except (Conflict, NotFound) as error:
+                raise AssertionError(error.message) from error
+            self.model.relabel(image, None)
+            self.erased.add(image)
 
     def merge(self, back, other):
         source, target = _pick(self.model.labels, back), _pick(self.model.labels, other)

@@ -10,7 +10,9 @@ from everclass_serving.uploads.storing import WRITERS, Writer
 
 def test_blobs_are_written_side_by_side(tmp_path):
     together = threading.Barrier(WRITERS, timeout=60)
-    blobs = Blobs(str(tmp_path), "test", before_put=lambda _: together.wait())
+    blobs = Blobs(str(tmp_path), "test")
+    put = blobs.put
+    blobs.put = lambda data: (together.wait(), put(data))[1]
     with Writer(blobs, Budget(100)) as writer:
         digests = [writer.put(1, bytes([n]).__bytes__) for n in range(3 * WRITERS)]
     assert blobs.digests() == set(digests)

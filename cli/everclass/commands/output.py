@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from everclass_core.errors import Invalid
 from everclass_core.records import Accuracies, Accuracy, Job
 
 ERROR_PREFIX = "error: "
+# Control characters but the line feed, and the marks that turn the rest of a line round.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 Url = Annotated[
     str | None,
@@ -40,20 +43,29 @@ def _console(*, stderr: bool = False) -> Console:
     return console
 
 
+def as_text(text: str) -> str:
+    """Spells out what a terminal would obey. In JSON, the result means the same."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def say(text: str) -> None:
+    print(as_text(text), flush=True)
+
+
 def note(message: str) -> None:
-    typer.echo(message, err=True)
+    typer.echo(as_text(message), err=True)
 
 
 def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
     if isinstance(value, BaseModel):
-        print(value.model_dump_json(indent=2))
+        say(value.model_dump_json(indent=2))
     else:
         items = [item.model_dump(mode="json") for item in value]
-        print(json.dumps({"items": items, "next": None}, indent=2, ensure_ascii=False))
+        say(json.dumps({"items": items, "next": None}, indent=2, ensure_ascii=False))
 
 
 def report(result: BaseModel, as_json: bool, text: str) -> None:
-    print(result.model_dump_json(indent=2) if as_json else text)
+    say(result.model_dump_json(indent=2) if as_json else text)
 
 
 def report_edit(edited: EditedClass | EditedImage, as_json: bool, text: str) -> None:
@@ -81,7 +93,7 @@ def open_for_writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
 
 def confirm(yes: bool, question: str) -> None:
     if not yes and sys.stdin.isatty():
-        typer.confirm(question, abort=True, err=True)
+        typer.confirm(as_text(question), abort=True, err=True)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -89,7 +101,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for column in columns:
         table.add_column(column, overflow="fold")
     for row in rows:
-        table.add_row(*("" if cell is None else str(cell) for cell in row))
+        cells = ("" if cell is None else str(cell) for cell in row)
+        table.add_row(*(as_text(cell).replace("\n", r"\n") for cell in cells))
     _console().print(table)
 
 
@@ -127,7 +140,7 @@ def progress_bar() -> Iterator[Show]:
     def show(activity: str, fraction: float) -> None:
         if not console.is_terminal and activity != bar.tasks[0].description:
             note(f"{activity}...")
-        bar.update(task, description=activity, completed=fraction)
+        bar.update(task, description=as_text(activity), completed=fraction)
 
     if console.is_terminal:
         with bar:

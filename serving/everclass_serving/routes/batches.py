@@ -3,12 +3,15 @@ from typing import IO, Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi.concurrency import contextmanager_in_threadpool
 
 from everclass_core.api import Page, WithdrawnBatch
 from everclass_core.broker import wake_worker
+from everclass_core.erasure import receiving
 from everclass_core.index.actions.edits import withdraw_batch
 from everclass_core.index.actions.uploads import add_batch
+from everclass_core.index.history import Mark
+from everclass_core.index_copy import save_copy_without_a_worker
 from everclass_core.logs import log_context
 from everclass_core.machine import return_freed_memory
 from everclass_core.receipts import Receipt
@@ -68,15 +71,14 @@ async def upload_batch(
         labels_from=labels_from or None,
     )
 
-    def store(body: IO[bytes]) -> Receipt:
-        intake.take(
-            lambda: parts_of(body, request.headers.get("content-type", ""), context.spool_dir)
-        )
-        found = intake.counts()
+    def store(body: IO[bytes], began: Mark) -> Receipt:
+        index, kind = context.index, request.headers.get("content-type", "")
+        intake.take(lambda: parts_of(body, kind, context.spool_dir))
+        context.blobs.verify()  # its disk may have gone meanwhile
         batch = add_batch(
-            context.index, intake.uploads, intake.skipped, split, actor, dry_run=dry_run
+            index, intake.uploads, intake.skipped, split, actor, since=began, dry_run=dry_run
         )
-        duplicates = name_duplicates(context.index, intake.uploads, batch)
+        found, duplicates = intake.counts(), name_duplicates(index, intake.uploads, batch)
         intake.uploads.clear()
         return Receipt(
             **dict(batch.but(id=0, job=0) if dry_run else batch),
@@ -87,15 +89,18 @@ async def upload_batch(
             warnings=intake.warnings,
         )
 
-    await run_in_threadpool(context.index.check)
-    async with spooled(request, settings, context.spool_dir) as body:
-        receipt = await to_thread.run_sync(store, body, limiter=_AT_A_TIME)
+    async with (
+        contextmanager_in_threadpool(receiving(context.blobs)) as began,
+        spooled(request, settings, context.spool_dir) as body,
+    ):
+        receipt = await to_thread.run_sync(store, body, began, limiter=_AT_A_TIME)
     if dry_run:
         response.status_code = 200
     else:
         with log_context(job_ids=[receipt.job]):
             log.info("Batch %d: accepted %d images", receipt.id, receipt.accepted)
         afterwards.add_task(wake_worker, context.celery)
+        afterwards.add_task(save_copy_without_a_worker, context.blobs)
     afterwards.add_task(return_freed_memory)
     return receipt
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, BackgroundTasks, Query, Response
 
 from everclass_core.api import Page
 from everclass_core.broker import wake_worker
+from everclass_core.erasure import receiving
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.log import record
@@ -51,15 +52,16 @@ def label_images(
     """Teach kept images as a batch. They leave the queue, and any that had left it are skipped."""
     label = clean_label(body.label, context.settings.max_label_length)
     uploads, skipped = [], []
-    for id in dict.fromkeys(body.images):
-        if found := context.review.find(id):
-            image, data = found
-            uploads.append(Upload(image.name, label, context.blobs.put(data), len(data)))
-        else:
-            skipped.append(Skipped(name=id, reason="it is no longer kept for review"))
-    if not uploads:
-        raise not_kept(body.images[0])
-    batch = add_batch(context.index, uploads, skipped, "train", actor)
+    with receiving(context.blobs) as began:
+        for id in dict.fromkeys(body.images):
+            if found := context.review.find(id):
+                image, data = found
+                uploads.append(Upload(image.name, label, context.blobs.put(data), len(data)))
+            else:
+                skipped.append(Skipped(name=id, reason="it is no longer kept for review"))
+        if not uploads:
+            raise not_kept(body.images[0])
+        batch = add_batch(context.index, uploads, skipped, "train", actor, since=began)
     context.review.forget([each.digest for each in uploads])
     afterwards.add_task(wake_worker, context.celery)
     return batch

@@ -2,19 +2,23 @@
 
 import logging
 import threading
+from contextlib import suppress
 from typing import Any
 
 from celery import signals
 from redis import RedisError
 
 from everclass_core.broker import WAKE, make_celery, wake_worker
+from everclass_core.errors import Unavailable
 from everclass_core.index.actions.feedback import close_overdue
 from everclass_core.index.jobs.claims import needs_worker
 from everclass_core.index.storage.index import Index
+from everclass_core.index_copy import save_copy
 from everclass_core.logs import configure_logs
 from everclass_core.machine import WORKER_NICENESS, give_way
 from everclass_core.records import Lane
 from everclass_core.settings import Settings
+from everclass_core.store import Mismatch, Store
 from everclass_core.telemetry import disable_telemetry
 from everclass_training.worker.identity import own_name
 from everclass_training.worker.lanes.head_lane import HeadLane
@@ -31,6 +35,8 @@ def run_worker(settings: Settings) -> None:
     configure_logs(settings)
     index, stopping = Index(settings), threading.Event()
     index.check()
+    store = Store(settings)
+    _check_store(store)
     heads, phases = HeadLane(settings, index), PhaseLane(settings, index)
     phases.settle_recipe()
     runners = {
@@ -46,13 +52,16 @@ def run_worker(settings: Settings) -> None:
                 wake_worker(app, lane)
 
     def wake(lane: str) -> None:
-        runners[Lane(lane)].drain(after_each=wake_if_needed)
+        with suppress(Mismatch, RedisError):  # jobs wait, and upkeep logs why
+            _check_store(store)
+            runners[Lane(lane)].drain(after_each=wake_if_needed)
 
     def sweep() -> None:
         """Messages are acknowledged early and can be lost, so jobs left behind get a new one."""
         while not stopping.is_set():
             try:
                 index.heartbeats.announce(name)
+                index.heartbeats.cap_leases(settings.lease_seconds)
                 close_overdue(index, settings.feedback_wait_seconds)
                 wake_if_needed()
             except RedisError as error:
@@ -77,3 +86,15 @@ def run_worker(settings: Settings) -> None:
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+    with suppress(RedisError, Unavailable):
+        save_copy(store)
+
+
+def _check_store(store: Store) -> None:
+    """Raises `Mismatch`. A store that is only out of reach is left for the jobs to report."""
+    try:
+        store.verify()
+    except Mismatch:
+        raise
+    except Unavailable as error:
+        log.warning("%s", error.message)

@@ -7,14 +7,15 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from everclass_core.blobs import Blobs
 from everclass_core.collector import collect, collect_versions
 from everclass_core.erasure import finish_erasures
 from everclass_core.errors import EverclassError
 from everclass_core.index.storage.damage_reports import DamageReports
 from everclass_core.index.storage.erasures import Erasures
 from everclass_core.index.storage.index import Index
+from everclass_core.index_copy import save_copy
 from everclass_core.settings import Settings
+from everclass_core.store import Store
 from everclass_core.work_files import forget_images
 from everclass_training.worker.analysis.auditing import Auditor
 from everclass_training.worker.analysis.grouping import Grouper
@@ -27,6 +28,7 @@ from everclass_training.worker.webhook import WebhookSender
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
+_REST_AFTER_A_COPY = 20  # times as long as it took
 _INSPECTION_SECONDS, _TIDYING_SECONDS, _FINGERPRINT_SECONDS = 3600, 300, 60
 _SECONDS_BETWEEN_TRIES = 60  # a service reports a blob every few seconds for as long as it is bad
 
@@ -36,7 +38,7 @@ class Upkeep:
         self._settings = settings
         self._index = index
         self._stopping = stopping
-        self._blobs = Blobs.of(settings)
+        self._blobs = Store(settings)
         self._mender = Mender(settings, index, stopping)
         self._variants = VariantKeeper(settings, index, stopping)
         self._erasures_seen = 0  # from the first at each start, since it may have been away
@@ -49,6 +51,7 @@ class Upkeep:
         grouper = Grouper(settings, index)
         tasks: list[tuple[Callable[[], None], float]] = [
             (self.follow_erasures, _POLL_SECONDS),
+            (self.copy_index, _POLL_SECONDS / 4),
             (self.mend_reported, _POLL_SECONDS),
             (self.inspect, _INSPECTION_SECONDS),
             (self.take_fingerprints, _FINGERPRINT_SECONDS),
@@ -70,6 +73,12 @@ class Upkeep:
             forget_images(self._settings, erasures.images(after=self._erasures_seen))
             self._erasures_seen = count
         finish_erasures(self._settings, self._index, self._blobs)
+
+    def copy_index(self) -> None:
+        """Rests for long after a large index, since a copy may keep other commits waiting."""
+        began = time.monotonic()
+        save_copy(self._blobs)
+        self._stopping.wait(min(_REST_AFTER_A_COPY * (time.monotonic() - began), 300))
 
     def mend_reported(self) -> None:
         reports, now = DamageReports(self._index), time.monotonic()

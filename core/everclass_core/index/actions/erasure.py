@@ -13,12 +13,10 @@ from everclass_core.index.catalog.senders import requested_use
 from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.erasures import Erasure, Erasures
+from everclass_core.index.storage.erasures import ERASED, Erasure, Erasures
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.index.storage.tables import Row
 from everclass_core.records import Lane, Skipped, StoredImage
-
-ERASED = "(erased)"
 
 _PROSE = ("message", "reason", "error")
 

@@ -8,6 +8,7 @@ from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import requested_use
 from everclass_core.index.catalog.splits import held_out_quota, spare_test_images
+from everclass_core.index.history import Mark
 from everclass_core.index.jobs import queue
 from everclass_core.index.log import record
 from everclass_core.index.storage.index import Index
@@ -25,12 +26,13 @@ def add_batch(
     split: Split,
     actor: str,
     *,
+    since: Mark | None = None,
     dry_run: bool = False,
 ) -> Batch:
     """Index the images, their new classes, the batch and its job, all in one step."""
 
     def step(tx: Transaction) -> Batch:
-        catalog, arrivals = Catalog(tx), Arrivals(tx, uploads)
+        catalog, arrivals = Catalog(tx), Arrivals(tx, uploads, since)
         all_skipped = [*skipped, *arrivals.conflicts]
         if not arrivals.sent:
             raise nothing_usable(all_skipped)

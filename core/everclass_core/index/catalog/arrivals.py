@@ -5,12 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from everclass_core.errors import Unavailable
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import Use, with_sender
 from everclass_core.index.catalog.writes import RECORDS_AT_A_TIME, put_images
+from everclass_core.index.history import Mark, has_passed
+from everclass_core.index.storage.erasures import ERASED, Erasures
 from everclass_core.index.storage.schema import Transaction
 from everclass_core.labels import label_identity
 from everclass_core.records import Batch, ImageClass, Skipped, Source, StoredImage
+
+_ERASED_MEANWHILE = "it was erased while it was being uploaded"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +32,13 @@ class Upload:
 class Arrivals:
     """Making one creates the classes that its images need. `add_to` stores the images."""
 
-    def __init__(self, tx: Transaction, uploads: Sequence[Upload]) -> None:
+    def __init__(
+        self, tx: Transaction, uploads: Sequence[Upload], since: Mark | None = None
+    ) -> None:
+        """`since` is the moment before their blobs were written."""
+        if since and not has_passed(tx, since):
+            raise Unavailable("wrong_index", "Redis lost data during the upload: send it again.")
+        erased = Erasures(tx).images(after=since.erasures) if since else set()
         self.stored = tx.images.many(upload.digest for upload in uploads)
         self.sent: dict[str, tuple[Upload, ImageClass]] = {}
         """Each image once, new or duplicate, without the conflicts."""
@@ -42,7 +53,10 @@ class Arrivals:
         }
         """For those already in use, the batch that has them."""
         for upload in uploads:
-            self._take(upload)
+            if upload.digest in erased:
+                self.conflicts.append(Skipped(name=ERASED, reason=_ERASED_MEANWHILE))
+            else:
+                self._take(upload)
         self.accepted = sum(digest not in self.present for digest in self.sent)
         self.duplicates = len(uploads) - len(self.conflicts) - self.accepted
 
@@ -76,7 +90,7 @@ class Arrivals:
             self.sent.setdefault(digest, (upload, known))
         else:
             reason = f"conflict: the same image is labelled {known.label!r}, and keeps that label"
-            self.conflicts.append(Skipped(name=upload.name, reason=reason))
+            self.conflicts.append(Skipped(name=upload.name, reason=reason, image=digest))
 
     def _class_for(self, label: str, identity: str) -> ImageClass:
         if identity not in self._resolved:

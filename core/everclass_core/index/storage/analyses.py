@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Generic
 
+from everclass_core.index.storage.expiry import is_held
 from everclass_core.index.storage.tables import Row
 
 Hold = Callable[[], bool]
@@ -38,11 +39,33 @@ class Analysis(Generic[Row]):
         return advisory_lock(self._redis, self._lock)
 
 
+class LastCopy:
+    """The number of the last commit that the blob store's copy of the index includes."""
+
+    def __init__(self, redis: Any, prefix: str) -> None:
+        self._redis = redis
+        self._commit, self._lock = prefix + "commit", prefix + "lock"
+
+    def get(self) -> int:
+        return int(self._redis.get(self._commit) or -1)
+
+    def set(self, commit: int) -> None:
+        self._redis.set(self._commit, commit)
+
+    def lock(self) -> AbstractContextManager[Hold]:
+        return advisory_lock(self._redis, self._lock)
+
+
 @contextmanager
 def advisory_lock(redis: Any, key: str) -> Iterator[Hold]:
     """It only saves work: a result names what it rests on, so a stale one is simply replaced."""
     token = uuid.uuid4().hex
+
+    def hold() -> bool:
+        is_held(redis, key, _LOCK_SECONDS)
+        return bool(redis.eval(_HOLD, 1, key, token, _LOCK_SECONDS))
+
     try:
-        yield lambda: bool(redis.eval(_HOLD, 1, key, token, _LOCK_SECONDS))
+        yield hold
     finally:
         redis.eval(_RELEASE, 1, key, token)

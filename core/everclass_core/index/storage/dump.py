@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from everclass_core.errors import Conflict, Invalid
+from everclass_core.errors import Invalid
 from everclass_core.index.storage import (
     commits,
     damage_reports,
@@ -18,12 +18,14 @@ from everclass_core.index.storage import (
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.keyspace import Keyspace
 from everclass_core.index.storage.schema import State, Transaction
+from everclass_core.records import Lane
 
 Dump = dict[str, dict[str, Any]]
 """For each key, less its namespace: its Redis `type` and its `value`."""
 
 _TRANSIENT = (
     *("celery:", "lease:", "progress:", heartbeats.WORKERS, traffic.COUNTED),
+    "notifications",  # or a restore would post them all again
     *(commits.COUNTER, commits.JOURNAL, turns.TURNS),
     *(pins.UNUSED, pins.DELETING, pins.COLLECTING, pins.FREED),
     *(shards.EMBEDDINGS, variants.VARIANTS, damage_reports.DAMAGED),
@@ -64,25 +66,15 @@ class _DumpedKeyspace(Keyspace):
         return set(self.hash(key))
 
 
-def check_empty(state: State) -> None:
-    if len(state.batches):
-        raise Conflict(
-            "not_empty",
-            "This instance already has batches: restore into a new data folder or namespace.",
-        )
-
-
-def load(index: Index, content: Dump) -> None:
-    """In one step. It replaces the start that a worker may already have stored."""
-
-    def step(tx: Transaction) -> None:
-        check_empty(tx)
-        for key, entry in _read_all(tx).items():
-            tx.keyspace.write(entry["type"], key, dict.fromkeys(_fields(entry)))
-        for key, entry in content.items():
+def load(tx: Transaction, content: Dump) -> None:
+    """Replaces all that the index holds, and ends the work that rested on it."""
+    for key, entry in _read_all(tx).items():
+        tx.keyspace.write(entry["type"], key, dict.fromkeys(_fields(entry)))
+    for key, entry in content.items():
+        if not key.startswith(_TRANSIENT):
             tx.keyspace.write(entry["type"], key, _fields(entry))
-
-    index.transact(step)
+    for lane in Lane:
+        tx.lease(lane).delete()
 
 
 def _read_all(tx: Transaction) -> Dump:

@@ -8,6 +8,9 @@ from everclass_core.index.storage.schema import State
 from everclass_core.index.storage.tables import Members, Table
 from everclass_core.records import Record, utc_now
 
+ERASED = "(erased)"
+"""Stands for the name of an erased image."""
+
 
 class Erasure(Record):
     id: int

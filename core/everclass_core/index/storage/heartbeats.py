@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from everclass_core.index.storage.expiry import is_held
 from everclass_core.index.storage.schema import Lease, LeaseLost, lease_key, progress_key
-from everclass_core.records import Progress
+from everclass_core.records import Lane, Progress
 
 WORKERS = "workers"
 
@@ -27,10 +28,17 @@ class Heartbeats:
         seconds, _ = self._redis.time()
         self._redis.zadd(self._workers, {worker: seconds})
         self._redis.zremrangebyscore(self._workers, "-inf", seconds - _SILENCE_SECONDS)
+        self._redis.zremrangebyscore(self._workers, seconds + _SILENCE_SECONDS, "+inf")
 
     def living_workers(self) -> list[str]:
         seconds, _ = self._redis.time()
-        return sorted(self._redis.zrangebyscore(self._workers, seconds - _SILENCE_SECONDS, "+inf"))
+        recent = seconds - _SILENCE_SECONDS, seconds + _SILENCE_SECONDS  # the clock may go back
+        return sorted(self._redis.zrangebyscore(self._workers, *recent))
+
+    def cap_leases(self, seconds: float) -> None:
+        """Lets a lease that is not renewed end within `seconds`, whatever the clock has done."""
+        for lane in Lane:
+            is_held(self._redis, self._prefix + lease_key(lane), seconds)
 
     def renew(self, lease: Lease, seconds: float, progress: Progress) -> None:
         """It changes no holder, so the holder's own transactions need not know of it."""

@@ -5,8 +5,8 @@ from typing import Generic, TypeVar
 
 from redis import RedisError
 
-from everclass_core.index.storage.analyses import Analysis
-from everclass_core.index.storage.commits import Commit, Status
+from everclass_core.index.storage.analyses import Analysis, LastCopy
+from everclass_core.index.storage.commits import COUNTER, Commit, Status
 from everclass_core.index.storage.connection import connect, redis_unavailable
 from everclass_core.index.storage.deliveries import Deliveries
 from everclass_core.index.storage.fingerprints import Fingerprints
@@ -46,6 +46,7 @@ class Index(State):
         self.review = ReviewQueue(redis, f"{settings.namespace}:review:")
         self.groups = Analysis(redis, f"{settings.namespace}:groups:", Grouping)
         self.suspects = Analysis(redis, f"{settings.namespace}:suspects:", Ranking)
+        self.copied = LastCopy(redis, f"{settings.namespace}:copy:")
         self.deliveries = Deliveries(redis, f"{settings.namespace}:webhook:")
 
     def check(self) -> None:
@@ -53,6 +54,14 @@ class Index(State):
             self.keyspace.redis.ping()
         except RedisError as error:
             raise redis_unavailable(error) from error
+
+    def commits(self) -> int:
+        return int(self.keyspace.string(COUNTER) or 0)
+
+    def namespaces(self) -> list[str]:
+        """All in this Redis that have batches."""
+        keys = self.keyspace.redis.scan_iter(f"*:{FORMAT}:batches", count=10_000)
+        return sorted({key.partition(":")[0] for key in keys})
 
     def server_folder(self) -> str:
         """Where Redis keeps its files."""

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from typing import Any
 
 from everclass_core.errors import Unavailable
+from everclass_core.index.storage.expiry import is_held
 
 UNUSED, DELETING, COLLECTING = "unused", "deleting:", "collecting"
 FREED = "freed"
@@ -43,6 +44,7 @@ class Pins:
             if not claimed:
                 return
             if time.monotonic() > deadline:
+                is_held(self._redis, self._deleting + digest, _CLAIM_SECONDS)
                 raise Unavailable(
                     "blob_store_unavailable", "A blob is being collected: retry soon."
                 )
@@ -50,6 +52,7 @@ class Pins:
 
     def begin_collection(self, interval_seconds: float) -> bool:
         """True for the first worker that asks in each interval."""
+        is_held(self._redis, self._collecting, interval_seconds)
         return bool(
             self._redis.set(self._collecting, 1, nx=True, px=round(1000 * interval_seconds))
         )
@@ -80,6 +83,10 @@ class Pins:
         keys = self._unused, self._deleting + digest
         arguments = digest, before, _CLAIM_SECONDS, uuid.uuid4().hex
         return bool(self._redis.eval(_CLAIM, len(keys), *keys, *arguments))
+
+    def claim(self, digest: str) -> None:
+        """Keeps writers of the blob waiting, whether it is in use or not."""
+        self._redis.set(self._deleting + digest, "erasure", ex=_CLAIM_SECONDS)
 
     def release_claim(self, digest: str) -> None:
         self._redis.delete(self._deleting + digest)

@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,15 @@ from everclass_core.review_records import KeptImage
 
 SAMPLED_SHARE = 0.05
 
-_KEYS = ("images", "embeddings", "priorities", "sample", "expiries", "totals", "sizes")
+_KEYS = (
+    *("images", "embeddings", "priorities", "sample", "expiries", "totals", "sizes"),
+    *("departed", "erased"),
+)
 _IDS_AT_A_TIME = 1000
 
 _REMOVE = """
 local images, embeddings, priorities, sample, expiries, totals, sizes = unpack(KEYS)
+local departed, erased = KEYS[8], KEYS[9]
 local removed = {}
 local function remove(id)
   local size = redis.call('HGET', sizes, id)
@@ -31,6 +36,7 @@ local function remove(id)
   redis.call('HINCRBY', totals, 'changes', 1)
   for _, key in ipairs({images, embeddings, sizes}) do redis.call('HDEL', key, id) end
   for _, key in ipairs({priorities, sample, expiries}) do redis.call('ZREM', key, id) end
+  redis.call('SETBIT', departed, tonumber(id:sub(1, 6), 16), 1)
   table.insert(removed, id)
 end
 """
@@ -44,7 +50,8 @@ _ADD = (
 local max_images, max_bytes, max_sampled = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 for at = 4, #ARGV, 7 do
   local id, text, embedding, priority, size, expiry, sampled = unpack(ARGV, at, at + 6)
-  if redis.call('HSETNX', images, id, text) == 1 then
+  if redis.call('SISMEMBER', erased, id) == 1 then table.insert(removed, id)
+  elseif redis.call('HSETNX', images, id, text) == 1 then
     redis.call('HSET', embeddings, id, embedding)
     redis.call('HSET', sizes, id, size)
     redis.call('ZADD', priorities, priority, id)
@@ -55,16 +62,16 @@ for at = 4, #ARGV, 7 do
   end
 end
 redis.call('ZREMRANGEBYRANK', sample, 0, -max_sampled - 1)
-local rank = 0
+local rank, refused = 0, #removed
 while redis.call('HLEN', images) > max_images
-  or tonumber(redis.call('HGET', totals, 'bytes')) > max_bytes do
+  or tonumber(redis.call('HGET', totals, 'bytes') or 0) > max_bytes do
   local id = redis.call('ZRANGE', priorities, rank, rank)[1]
   if not id then remove(redis.call('ZRANGE', sample, 0, 0)[1])
   elseif redis.call('ZSCORE', sample, id) then rank = rank + 1
   else remove(id) end
 end
 local floor = '-inf'
-if #removed > 0 then floor = redis.call('ZRANGE', priorities, rank, rank, 'WITHSCORES')[2] end
+if #removed > refused then floor = redis.call('ZRANGE', priorities, rank, rank, 'WITHSCORES')[2] end
 return {floor or '-inf', removed}
 """
 )
@@ -98,6 +105,7 @@ class ReviewQueue:
         self._keys = [prefix + name for name in _KEYS]
         self._images, self._embeddings, self._priorities = self._keys[:3]
         self._sample, self._expiries, self._totals = self._keys[3:6]
+        self._departed, self._erased = self._keys[-2:]
 
     def __len__(self) -> int:
         return int(self._redis.hlen(self._images))
@@ -125,6 +133,17 @@ class ReviewQueue:
     def remove(self, ids: Collection[str]) -> list[str]:
         """Returns those that were there."""
         return [each for some in _in_parts(ids) for each in self._run(_FORGET, some)]
+
+    def bar(self, id: str) -> None:
+        """The image is not added again, not even by a process that has already classified it."""
+        self._redis.sadd(self._erased, id)
+
+    def barred(self, ids: Sequence[str]) -> set[str]:
+        return set(compress(ids, self._redis.smismember(self._erased, ids) if ids else ()))
+
+    def was_kept(self, id: str) -> bool:
+        """One bit stands for all ids that begin alike, so it may be true of another image."""
+        return bool(self.many([id]) or self._redis.getbit(self._departed, int(id[:6], 16)))
 
     def expired(self) -> list[str]:
         return list(self._redis.zrangebyscore(self._expiries, "-inf", time.time()))

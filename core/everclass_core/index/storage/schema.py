@@ -63,6 +63,8 @@ class State:
             keys, "notifications", Notification, "notification"
         )
         self.metadata = Table[int, ClassMetadata](keys, "metadata", ClassMetadata, "class")
+        self.identity = Value(keys, "identity", str)
+        self.inherited_versions = Value(keys, "inherited-versions", int)
         self.metadata_revision = Value(keys, "metadata-revision", int)
         self.precision = Value(keys, "precision", float)
         self.current = Value(keys, "current", int)

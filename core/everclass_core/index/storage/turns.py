@@ -14,6 +14,8 @@ from typing import Any
 
 from redis import RedisError
 
+from everclass_core.index.storage.expiry import is_held
+
 TURNS = "turns"
 
 _EXPIRY_MS = 3000
@@ -32,7 +34,7 @@ class Turns:
     def _first(self) -> str | None:
         """The ticket whose turn it is. Expired tickets ahead of it are dropped."""
         while ticket := self._redis.lindex(self._queue, 0):
-            if self._redis.exists(self._alive_key(ticket)):
+            if is_held(self._redis, self._alive_key(ticket), _EXPIRY_MS / 1000):
                 return str(ticket)
             self._redis.lrem(self._queue, 0, ticket)
         return None

@@ -1,6 +1,5 @@
 """Which versions and images are kept, and so which blobs are needed."""
 
-import math
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
@@ -42,10 +41,13 @@ def retire(tx: Transaction, versions: Iterable[int], actor: str, why: str = "") 
 
 
 def retire_versions(
-    index: Index, keep: int, max_bytes: float, size_of: Callable[[str], int]
+    index: Index, keep: int, max_bytes: int, size_of: Callable[[str], int]
 ) -> set[str]:
-    """All but the live one, those that a rollback, a job or a score still needs, and the newest
-    that fit both limits. Returns the blobs that this frees."""
+    """Retires all but the live one, those that a rollback, a job or a score still needs, and
+    the newest that fit both limits. Returns the blobs that this frees.
+
+    Versions that an earlier release kept take no room, so that an upgrade retires none.
+    """
 
     def step(tx: Transaction) -> set[str]:
         needed: set[int | None] = {*versions_of_jobs(tx)}
@@ -55,7 +57,8 @@ def retire_versions(
                 needed.add(rollback_target(tx).id)
         versions, before = kept_versions(tx), model_blobs(tx)
         counted = model_blobs(tx, [each for each in versions if each.id in needed])
-        room = max_bytes
+        room, inherited = max_bytes, tx.inherited_versions.get() or 0
+        needed.update(each.id for each in versions[-keep:] if each.id <= inherited)
         for version in reversed(versions[-keep:]):
             own = blobs_of_version(tx, version) - counted
             counted |= own
@@ -66,7 +69,7 @@ def retire_versions(
         return before - model_blobs(tx)
 
     # Before the transaction, which must not wait for the blob store.
-    sizes = {each: size_of(each) for each in model_blobs(index)} if max_bytes < math.inf else {}
+    sizes = {each: size_of(each) for each in model_blobs(index)}
     return index.transact(step)
 
 
