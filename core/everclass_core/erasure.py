@@ -12,8 +12,8 @@ from datetime import timedelta
 from redis import RedisError
 
 from everclass_core.erasure_api import ErasedImage, Remainder
-from everclass_core.errors import Invalid, NotFound, Unavailable
-from everclass_core.images import decode
+from everclass_core.errors import NotFound, Unavailable
+from everclass_core.images import is_image
 from everclass_core.index.actions.erasure import forget_image
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.history import Mark, mark_of
@@ -104,12 +104,6 @@ def receiving(blobs: Store) -> Iterator[Mark]:
         with suppress(RedisError, Unavailable):  # the collector then deletes them
             for digest in Erasures(blobs.index).images(after=began.erasures):
                 blobs.delete(digest)
-
-
-def is_image(data: bytes) -> bool:
-    with suppress(Invalid):
-        return decode(data, 8) is not None
-    return False
 
 
 def _no_such_image() -> NotFound:

@@ -5,8 +5,8 @@ from functools import partial
 
 from everclass_core.backup import Summary, copy_blob, read_backup, summarise
 from everclass_core.damage import OnProgress, failing
-from everclass_core.erasure import is_image
 from everclass_core.errors import Conflict, Invalid
+from everclass_core.images import is_image
 from everclass_core.index.history import has_passed, identify, mark_of
 from everclass_core.index.storage import dump
 from everclass_core.index.storage.schema import State, Transaction

@@ -26,6 +26,7 @@ Device = Literal["auto", "cpu", "cuda"]
 
 GIB = 2**30
 
+_ORIGIN = r"[a-z][a-z0-9+.-]*://[^/*\s]+/?"
 _WEBHOOK_SECRET = r"whsec_([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 
 
@@ -84,6 +85,13 @@ class Settings(BaseSettings):
     @classmethod
     def _to_fit_the_machine(cls, processes: int) -> int:
         return processes or processes_needed()
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _names_each_origin(cls, origins: str) -> str:
+        if origins and not all(re.fullmatch(_ORIGIN, each.strip()) for each in origins.split(",")):
+            raise ValueError("it takes origins such as https://shop.example, separated by commas")
+        return origins
 
     @field_validator("classify_key")
     @classmethod

@@ -23,7 +23,7 @@ _MAX_FIELDS_IN_AN_ENTRY = 50  # a larger write is noted as one of the whole key
 _MAX_SENDS_IN_VAIN = 3
 
 
-class Status(Enum):
+class CommitOutcome(Enum):
     DONE = auto()
     CONFLICT = auto()  # something that it read has changed: run the step again
     BUSY = auto()  # others are ahead of it: wait for a turn, then send it again
@@ -46,11 +46,11 @@ class Commit:
         self._sent_as: int | None = None  # its number, if the last EXEC has succeeded unheard
         self._sends_in_vain = 0
 
-    def validate(self) -> Status:
+    def validate(self) -> CommitOutcome:
         """For a transaction that writes nothing."""
-        return self._check(self._redis) or Status.DONE
+        return self._check(self._redis) or CommitOutcome.DONE
 
-    def send(self, may_write: Callable[[], bool]) -> Status:
+    def send(self, may_write: Callable[[], bool]) -> CommitOutcome:
         fields = sum(len(each.changes) for each in self._keyspace.writes.values())
         redis = self._redis.for_large_call() if fields > MANY_FIELDS else self._redis
         with redis.pipeline() as pipeline:
@@ -59,7 +59,7 @@ class Commit:
                 if status := self._check(pipeline):
                     return status
                 if not may_write():
-                    return Status.BUSY
+                    return CommitOutcome.BUSY
                 self._execute(pipeline)
             except (WatchError, ConnectionError, TimeoutError) as error:
                 # Another commit came first, or the connection broke before or after EXEC. The
@@ -67,8 +67,8 @@ class Commit:
                 self._sends_in_vain += 1
                 if self._sends_in_vain > _MAX_SENDS_IN_VAIN or not self._may_retry(error):
                     raise
-                return Status.BUSY
-        return Status.DONE
+                return CommitOutcome.BUSY
+        return CommitOutcome.DONE
 
     def _may_retry(self, error: Exception) -> bool:
         """Before anything was sent, a Redis that is away is reported at once."""
@@ -90,24 +90,24 @@ class Commit:
         pipeline.hdel(self._journal, number - _ENTRIES_KEPT)
         pipeline.execute()
 
-    def _check(self, redis: Any) -> Status | None:
+    def _check(self, redis: Any) -> CommitOutcome | None:
         """None if the commits since the last check leave this transaction valid and unsent."""
         latest = self._latest(redis)
         if latest == self._checked_up_to:
             return None
         if latest < self._checked_up_to:  # a failover to a replica that lagged
-            return Status.CONFLICT
+            return CommitOutcome.CONFLICT
         numbers = range(self._checked_up_to + 1, latest + 1)[:_ENTRIES_KEPT]
         for number, text in zip(numbers, redis.hmget(self._journal, numbers), strict=True):
             if text is None and number == self._sent_as:
                 raise ConnectionError("it was away too long to tell whether a write arrived")
             entry = text and _Entry.model_validate_json(text)
             if entry and entry.transaction == self._id:
-                return Status.DONE
+                return CommitOutcome.DONE
             if not entry or self._keyspace.has_read(entry.wrote):
-                return Status.CONFLICT
+                return CommitOutcome.CONFLICT
         if numbers[-1] < latest:
-            return Status.CONFLICT
+            return CommitOutcome.CONFLICT
         self._checked_up_to, self._sent_as, self._sends_in_vain = latest, None, 0
         return None
 

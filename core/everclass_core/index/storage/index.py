@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from redis import RedisError
 
 from everclass_core.index.storage.analyses import Analysis, LastCopy
-from everclass_core.index.storage.commits import COUNTER, Commit, Status
+from everclass_core.index.storage.commits import COUNTER, Commit, CommitOutcome
 from everclass_core.index.storage.connection import connect, redis_unavailable
 from everclass_core.index.storage.deliveries import Deliveries
 from everclass_core.index.storage.fingerprints import Fingerprints
@@ -85,13 +85,13 @@ class Index(State):
         """First optimistically and then, if that loses a race, while the others wait."""
         attempt = _Attempt(self.keyspace, step, keep_writes)
         status = attempt.finish(self._turns.nobody_waits)
-        while status is not Status.DONE:  # more than once only if a turn expires
+        while status is not CommitOutcome.DONE:  # more than once only if a turn expires
             with self._turns.take() as has_turn:
                 while has_turn():
-                    if status is Status.CONFLICT:
+                    if status is CommitOutcome.CONFLICT:
                         del attempt  # a large one's writes must not be in memory twice
                         attempt = _Attempt(self.keyspace, step, keep_writes)
-                    if (status := attempt.finish(has_turn)) is Status.DONE:
+                    if (status := attempt.finish(has_turn)) is CommitOutcome.DONE:
                         break
         return attempt.result()
 
@@ -113,7 +113,7 @@ class _Attempt(Generic[Result]):
             self._error = error
         self._writes = keep_writes and self._error is None and bool(keyspace.writes)
 
-    def finish(self, may_write: Callable[[], bool]) -> Status:
+    def finish(self, may_write: Callable[[], bool]) -> CommitOutcome:
         return self._commit.send(may_write) if self._writes else self._commit.validate()
 
     def result(self) -> Result:
