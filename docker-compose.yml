@@ -52,9 +52,10 @@ services:
     depends_on:
       s3-sync: {condition: service_completed_successfully}
     entrypoint: [weed]
+    # It only marks a deletion. With this threshold, it compacts away any at its next round.
     command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -volume.max=0,
-              -master.volumeSizeLimitMB=1024, -s3, -s3.ip.bind=0.0.0.0, -s3.port=8333,
-              -s3.port.iceberg=0]
+              -master.volumeSizeLimitMB=256, -master.garbageThreshold=0.000000001,
+              -s3, -s3.ip.bind=0.0.0.0, -s3.port=8333, -s3.port.iceberg=0]
     environment:
       AWS_ACCESS_KEY_ID: everclass
       AWS_SECRET_ACCESS_KEY: *s3-secret
