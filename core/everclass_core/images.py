@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pi_heif import register_heif_opener
 from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from everclass_core import bit_depth, jpeg_ending
+from everclass_core import avif_alpha, bit_depth, jpeg_ending
 from everclass_core.budget import Budget
 from everclass_core.colour_profiles import to_srgb
 from everclass_core.errors import Invalid, TooLarge
@@ -114,6 +114,9 @@ def _open(data: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(data), formats=[*FORMATS])
     except Exception:
+        if data[4:12] == b"ftypavif" and b"auxC" in data:
+            with suppress(Exception):
+                return Image.open(io.BytesIO(avif_alpha.with_alpha_size(data)), formats=["AVIF"])
         # Pillow reads the EXIF block of an AVIF or a JPEG on opening. Renamed, it is passed over.
         if b"Exif" not in data:
             raise

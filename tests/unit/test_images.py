@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageCms, PngImagePlugin
+from PIL import Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
 from everclass_core import images
 from everclass_core.errors import Invalid, TooLarge
@@ -308,3 +308,17 @@ def test_a_jpeg_may_lack_its_end_marker_and_nothing_else(mode, options):
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_suffix_comes_from_the_content(format):
     assert images.suffix_of(noise(0, format)) == FORMATS[format][0]
+
+
+def test_an_avif_whose_transparency_states_no_size():
+    picture = scene().convert("RGBA")
+    picture.paste((0, 0, 0, 0), (0, 0, picture.width // 2, picture.height))
+    whole = encode(picture, "AVIF")
+    first = whole.index(b"ipma") + 12
+    second = first + 3 + whole[first + 2]
+    assert whole[second + 3] == 1  # the size, which both items share
+    lacking = whole[: second + 3] + b"\0" + whole[second + 4 :]
+    with pytest.raises(UnidentifiedImageError):
+        Image.open(io.BytesIO(lacking), formats=["AVIF"])
+    np.testing.assert_array_equal(decode(lacking, 16), decode(whole, 16))
+    assert decode(lacking, 16)[8, 0].tolist() == [255, 255, 255]
