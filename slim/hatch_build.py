@@ -13,7 +13,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 _IN_SDIST = "repository"  # an sdist cannot reach above its own folder, so it holds a copy
-_DECODER = ("numpy", "pi-heif", "pillow", "tifffile")
+_DECODER = ("pi-heif", "pillow", "tifffile")
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE / _IN_SDIST if (_HERE / _IN_SDIST).is_dir() else _HERE.parent
@@ -33,7 +33,8 @@ class Requirements(MetadataHookInterface):
         metadata["scripts"] = project["scripts"]
         metadata["dependencies"] = client
         metadata["optional-dependencies"] = {
-            "edge": [each for each in service if each.startswith(_DECODER)],
+            # Old releases of ONNX Runtime need NumPy 1.
+            "edge": ["numpy>=1.26", *(each for each in service if each.startswith(_DECODER))],
             "service": service,
             "worker": service + worker,
             "embedded": project["optional-dependencies"]["embedded"],
