@@ -50,8 +50,10 @@ def _pack_folder(folder: Path, follow_links: bool, split_is_given: bool) -> Body
     paths = files_under(root, except_links=lambda path: link_target(path) is not None)
     # The folder's own name goes along if it may be that of the class or of the split.
     is_flat = all(path.parent == root and not path.is_dir() for path in paths)
-    says_test = is_plain_split(root.name) and split_of(root.name) == "test" and not split_is_given
-    prefix = Path(root.name.lstrip(".")) if is_flat or says_test else Path()
+    prefix = Path(root.name.lstrip(".")) if is_flat else Path()
+    above = folder.parent.name if is_flat else root.name
+    if is_plain_split(above) and split_of(above) == "test" and not split_is_given:
+        prefix = above / prefix
     files, links = {}, {}
     for path in paths:
         name = (prefix / path.relative_to(root)).as_posix()

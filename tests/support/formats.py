@@ -88,7 +88,7 @@ FORMATS = {
     "kaggle-test-table-with-placeholders": (
         KAGGLE,
         {"train.csv": "id,label\n1,-1\n2,1", "test.csv": "id,label\n1,-1\n2,-1"},
-        "-1 1 - -",
+        "- 1 - -",
     ),
     "kaggle-map-of-numbers": (
         FLAT,

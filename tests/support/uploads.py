@@ -40,9 +40,9 @@ def with_links(files, links, kind=tarfile.SYMTYPE):
     return data.getvalue()
 
 
-def read_archive(archive, label=None, settings=None, **options):
+def read_archive(archive, label=None, settings=None, classes=(), **options):
     intake = Intake(settings or Settings(), None, label, **options)
-    intake.take(lambda: parts_of(io.BytesIO(archive), "", Path(tempfile.gettempdir())))
+    intake.take(lambda: parts_of(io.BytesIO(archive), "", Path(tempfile.gettempdir())), classes)
     return intake
 
 

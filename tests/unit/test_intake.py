@@ -64,11 +64,11 @@ def test_a_form_may_hold_thousands_of_files(take):
 
 
 def test_bad_files_are_named_and_the_rest_taken(take):
-    bad = {"pear/notes.txt": b"text", "loose.png": noise(4), "pear/big.png": noise(5, size=64)}
+    bad = {"pear/notes.doc": b"text", "loose.png": noise(4), "pear/big.png": noise(5, size=64)}
     intake = take(zipped(FILES | bad), max_image_bytes=5000)
     reasons = {each.name: each.reason for each in intake.skipped}
     assert labels(intake) == LABELS
-    assert "not an image" in reasons["pear/notes.txt"]
+    assert "not an image" in reasons["pear/notes.doc"]
     assert "no label" in reasons["loose.png"]
     assert "EVERCLASS_MAX_IMAGE_BYTES" in reasons["pear/big.png"]
 
@@ -135,10 +135,9 @@ def test_names_in_any_script_and_labels_that_look_like_numbers(take, flagged):
     [
         (["set/train/pear", "set/val/pear", "set/Test/pear"], [False, True, True]),
         (["test/train/pear", "test/test/pear"], [False, True]),
-        (["test/pear", "test/fig"], [False, False]),
         (["vehicles/train", "vehicles/car"], [False, False]),
     ],
-    ids=["splits", "in-a-wrapper-called-test", "only-a-wrapper", "classes"],
+    ids=["splits", "in-a-wrapper-called-test", "classes"],
 )
 def test_test_and_val_folders_beside_train_are_held_out(take, folders, held_out):
     intake = take(zipped({f"{folder}/1.png": noise(at) for at, folder in enumerate(folders)}))

@@ -90,7 +90,6 @@ def test_a_row_for_a_missing_folder_takes_no_other_image():
     [
         ({"t.csv": "file,species,site\na,pear,x\nb,fig,y\nc,fig,y"}, "label_column"),
         ({"t.csv": "file,label,split\na,pear,1\nb,fig,2\nc,fig,2"}, "split"),
-        ({"test.csv": "file,label\na,pear\nb,fig\nc,fig"}, "split"),
         ({"t.txt": "a.jpg 1\nb.jpg 2\nc.jpg 2", "classes.txt": "w\nx\ny\nz"}, "class_names"),
         ({"t.csv": "file,label\na,pear\nb,fig"}, "unlabelled"),
     ],

@@ -58,8 +58,14 @@ def test_a_table_in_a_local_encoding():
     assert result(table("gbk", encoding="GBK")) == (["西瓜"], [])
     assert codes(table("gbk")) == ["encoding"]
     assert result(table("utf-8", encoding="gbk")) == result(table("utf-16")) == (["西瓜"], [])
-    with pytest.raises(Invalid, match=r"t\.csv is not ascii"):
-        table("gbk", encoding="ascii")
+    assert codes(table("gbk", encoding="ascii")) == ["encoding"]
+
+
+@pytest.mark.parametrize("labels", ["猫 猫 犬 犬", "é è", "ß ü ü", "яблоко груша"])
+def test_a_short_table_in_utf_8_is_read_as_such(labels):
+    rows = {f"{at}.jpg": label for at, label in enumerate(labels.split())}
+    table = "file,label\n" + "".join(f"{file},{label}\n" for file, label in rows.items())
+    assert result(read(list(rows), {"labels.csv": table})) == (labels.split(), [])
 
 
 def test_garbled_names_that_match_nothing_point_to_the_encoding():

@@ -10,9 +10,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import IO, NoReturn, Self
+from typing import IO, NamedTuple, NoReturn, Self
 
 import inflate64
 
@@ -27,10 +26,10 @@ _UNICODE_PATH = 0x7075
 _DEFLATE64 = 9
 _ZIP_ENCODING = "cp437"  # of names that declare none, by the format's own rule
 _MAX_LINK_BYTES = 4096
+_NAME = "A name in the archive"
 
 
-@dataclass(frozen=True)
-class Entry:
+class PackedFile(NamedTuple):
     name: str
     size: int
     read: Callable[[], bytes]  # raises Invalid with the reason to skip it
@@ -38,7 +37,7 @@ class Entry:
     hard: bool = False  # a hard link's target starts at the archive's root, not at the link
 
 
-def entries_of(file: IO[bytes], name: str, decoder: Decoder) -> Iterator[Entry]:
+def entries_of(file: IO[bytes], name: str, decoder: Decoder) -> Iterator[PackedFile]:
     """An archive's files, or else the file itself. Content decides, not the name."""
     is_zip = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
     size = file.seek(0, 2)
@@ -51,14 +50,13 @@ def entries_of(file: IO[bytes], name: str, decoder: Decoder) -> Iterator[Entry]:
             yield from _tar_entries(tar, decoder)
         else:
             file.seek(0)
-            yield Entry(name, size, file.read)
+            yield PackedFile(name, size, file.read)
     except (*_DAMAGE, ValueError, NotImplementedError) as error:
-        raise Invalid(
-            "bad_archive", f"The archive is damaged or cut short ({error}): pack it again."
-        ) from error
+        message = f"The archive is damaged or cut short ({error}): pack it again."
+        raise Invalid("bad_archive", message) from error
 
 
-def _zip_entries(file: IO[bytes], decoder: Decoder) -> Iterator[Entry]:
+def _zip_entries(file: IO[bytes], decoder: Decoder) -> Iterator[PackedFile]:
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
             name, read = _zipped_name(member, decoder), partial(_read_zipped, archive, member)
@@ -66,9 +64,9 @@ def _zip_entries(file: IO[bytes], decoder: Decoder) -> Iterator[Entry]:
                 target = b""
                 with suppress(Invalid):
                     target = read() if member.file_size <= _MAX_LINK_BYTES else b""
-                yield Entry(name, 0, _not_a_file, decoder.name(target, _ZIP_ENCODING))
+                yield PackedFile(name, 0, _not_a_file, decoder.text(_NAME, target, _ZIP_ENCODING))
             elif not name.endswith(("/", "\\")):
-                yield Entry(name, member.file_size, read)
+                yield PackedFile(name, member.file_size, read)
 
 
 def _zipped_name(member: zipfile.ZipInfo, decoder: Decoder) -> str:
@@ -82,7 +80,7 @@ def _zipped_name(member: zipfile.ZipInfo, decoder: Decoder) -> str:
         if kind == _UNICODE_PATH and content[:5] == struct.pack("<BL", 1, zlib.crc32(raw)):
             raw = content[5:] or raw
             break
-    return decoder.name(raw.partition(b"\0")[0], _ZIP_ENCODING)
+    return decoder.text(_NAME, raw.partition(b"\0")[0], _ZIP_ENCODING)
 
 
 def _read_zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
@@ -135,24 +133,23 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 def _open_tar(file: IO[bytes]) -> tarfile.TarFile | None:
-    try:
+    with suppress(tarfile.ReadError):
         return tarfile.open(fileobj=file, tarinfo=_StrictHeader, encoding="utf-8")
-    except tarfile.ReadError:
-        return None
+    return None
 
 
-def _tar_entries(archive: tarfile.TarFile, decoder: Decoder) -> Iterator[Entry]:
+def _tar_entries(archive: tarfile.TarFile, decoder: Decoder) -> Iterator[PackedFile]:
     def decoded(name: str) -> str:
-        return decoder.name(name.encode(errors="surrogateescape"), "latin-1")
+        return decoder.text(_NAME, name.encode(errors="surrogateescape"), "latin-1")
 
     with archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # it would keep every header
             name = decoded(member.name)
             if member.issym() or member.islnk():
-                yield Entry(name, 0, _not_a_file, decoded(member.linkname), hard=member.islnk())
+                yield PackedFile(name, 0, _not_a_file, decoded(member.linkname), member.islnk())
             elif not member.isdir():
-                yield Entry(name, member.size, partial(_read_tarred, archive, member))
+                yield PackedFile(name, member.size, partial(_read_tarred, archive, member))
 
 
 def _read_tarred(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
@@ -165,6 +162,5 @@ def _read_tarred(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
 
 
 def _not_a_file() -> NoReturn:
-    raise Invalid(
-        "bad_entry", "it is a device, or a link to nothing in the upload: pack the image itself"
-    )
+    advice = "pack the image itself, or give the client `follow_links`"
+    raise Invalid("bad_entry", f"it is a device, or a link to nothing in the upload: {advice}")

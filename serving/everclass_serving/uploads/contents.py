@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.folders import is_clutter
-from everclass_core.images import decode
+from everclass_core.images import SUFFIXES, is_image
 from everclass_core.settings import Settings
-from everclass_serving.uploads.archives import Entry, entries_of
+from everclass_serving.uploads.archives import PackedFile, entries_of
 from everclass_serving.uploads.body import Part
 from everclass_serving.uploads.links import follow_links
 from everclass_serving.uploads.sources import names
@@ -18,23 +19,19 @@ from everclass_serving.uploads.text import Decoder
 _MAX_LABEL_FILE_BYTES = 64 * 2**20  # in all; 500,000 rows of 130 characters
 _MAX_NAME_LENGTH = 1024
 
+ReadParts = Callable[[], Iterable[Part]]
+
 
 class Contents:
+    """Surveys an upload's files, and then gives them in their order."""
+
     def __init__(
-        self,
-        settings: Settings,
-        read_parts: Callable[[], Iterable[Part]],
-        decoder: Decoder,
-        *,
-        with_documents: bool,
+        self, settings: Settings, read_parts: ReadParts, decoder: Decoder, *, with_documents: bool
     ) -> None:
         self.images: list[PurePosixPath] = []
-        self.documents: dict[PurePosixPath, bytes] = {}
-        """The files that may hold labels."""
-        self.unreadable: dict[PurePosixPath, str] = {}
-        """Those of them that cannot be read, and why."""
-        self.symlinks: dict[PurePosixPath, PurePosixPath] = {}
-        """For a name that a symbolic link gives, the file's own."""
+        self.documents: dict[PurePosixPath, bytes] = {}  # the files that may hold labels
+        self.unreadable: dict[PurePosixPath, str] = {}  # those that cannot be read, and why
+        self.symlinks: dict[PurePosixPath, PurePosixPath] = {}  # from a link's name to its file
         self._settings, self._read_parts, self._decoder = settings, read_parts, decoder
         self._with_documents = with_documents
         self._aliases: dict[PurePosixPath, list[PurePosixPath]] = defaultdict(list)
@@ -43,7 +40,7 @@ class Contents:
             self._follow(links)
             self._survey()  # only a link's name may show that its file is a label file
 
-    def files(self) -> Iterator[tuple[list[PurePosixPath], Entry]]:
+    def files(self) -> Iterator[tuple[list[PurePosixPath], PackedFile]]:
         """Each file under all its names, its own first."""
         for path, entry in self._entries():
             if entry.link is None or path not in self._followed:
@@ -53,7 +50,7 @@ class Contents:
         every = (path, *self._aliases.get(path, ()))
         return [name for name in every if not any(map(is_clutter, name.parts))]
 
-    def _survey(self) -> dict[PurePosixPath, Entry]:
+    def _survey(self) -> dict[PurePosixPath, PackedFile]:
         """Returns the links."""
         self.images, self.documents, self.unreadable = [], {}, {}
         # Notes beside every image must not use up the room of a label table that comes last.
@@ -65,14 +62,14 @@ class Contents:
             for name in self._names(path):
                 suffix = name.suffix.lower()
                 if suffix not in names.DOCUMENTS and suffix not in names.UNREAD_TABLES:
-                    if suffix in names.IMAGES or self._is_image(entry):
+                    if suffix in SUFFIXES or self._is_image(entry):
                         self.images.append(name)
                 elif self._with_documents:
                     likely = suffix in names.TABLES or names.promises_labels(name)
                     room[likely] -= self._read_document(name, entry, room[likely])
         return links
 
-    def _read_document(self, name: PurePosixPath, entry: Entry, room: int) -> int:
+    def _read_document(self, name: PurePosixPath, entry: PackedFile, room: int) -> int:
         if name.suffix.lower() in names.UNREAD_TABLES:
             self.unreadable[name] = "this kind of file is not read, so save it as CSV"
         elif entry.size <= room:
@@ -87,18 +84,15 @@ class Contents:
             self.unreadable[name] = "it is too large, so split the upload"
         return 0
 
-    def _is_image(self, entry: Entry) -> bool:
+    def _is_image(self, entry: PackedFile) -> bool:
         """For a file whose name does not say."""
         if entry.size > self._settings.max_image_bytes:
             return False
-        with shared_memory(self._settings).holding(entry.size):
-            try:
-                decode(entry.read(), 32, self._settings.max_image_pixels)
-            except (Invalid, TooLarge):
-                return False
-        return True
+        with shared_memory(self._settings).holding(entry.size), suppress(Invalid):
+            return is_image(entry.read(), self._settings.max_image_pixels)
+        return False
 
-    def _follow(self, links: dict[PurePosixPath, Entry]) -> None:
+    def _follow(self, links: dict[PurePosixPath, PackedFile]) -> None:
         sizes = {path: entry.size for path, entry in self._entries() if entry.link is None}
         targets = {
             path: "../" * (len(path.parts) - 1) * entry.hard + str(entry.link)
@@ -114,15 +108,12 @@ class Contents:
                 if not links[link].hard:
                     self.symlinks[name] = file
 
-    def _entries(self) -> Iterator[tuple[PurePosixPath, Entry]]:
+    def _entries(self) -> Iterator[tuple[PurePosixPath, PackedFile]]:
         count = size = 0
         for part in self._read_parts():
             if part.filename is None:
-                raise Invalid(
-                    "bad_form",
-                    f"The form's field {part.field!r} is not a file: attach files as `files`, and "
-                    "give label and split in the URL, as in ?label=pear.",
-                )
+                cause = f"The form's field {part.field!r} is not a file: attach files as `files`"
+                raise Invalid("bad_form", f"{cause}, and give options in the URL, as ?label=pear.")
             for entry in entries_of(part.content, part.filename, self._decoder):
                 count, size = count + 1, size + entry.size
                 self._check(count, size, max(entry.name, entry.link or "", key=len))
@@ -134,9 +125,7 @@ class Contents:
             (size, self._settings.max_unpacked_bytes, "bytes", "MAX_UNPACKED_BYTES"),
         ):
             if used > limit:
-                raise TooLarge(
-                    "too_large",
-                    f"The upload holds over {limit} {unit}: split it or raise EVERCLASS_{setting}.",
-                )
+                advice = f"split it or raise EVERCLASS_{setting}"
+                raise TooLarge("too_large", f"The upload holds over {limit} {unit}: {advice}.")
         if len(name) > _MAX_NAME_LENGTH:
             raise Invalid("bad_archive", f"The name {name[:60]}... is too long: shorten it.")

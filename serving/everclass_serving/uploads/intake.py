@@ -2,50 +2,42 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import PurePosixPath
+from typing import Any
 
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.images import decode
 from everclass_core.index.catalog.arrivals import Upload
-from everclass_core.labels import clean_label, label_identity
+from everclass_core.labels import ByLabel, clean_label, label_identity
 from everclass_core.receipts import ClassCount, LabelSource, UploadWarning
-from everclass_core.records import Skipped, Split
+from everclass_core.records import Skipped
 from everclass_core.settings import Settings
-from everclass_serving.uploads.archives import Entry
-from everclass_serving.uploads.body import Part
-from everclass_serving.uploads.contents import Contents
+from everclass_serving.uploads.archives import PackedFile
+from everclass_serving.uploads.contents import Contents, ReadParts
 from everclass_serving.uploads.layout import Layout
 from everclass_serving.uploads.sources import names
-from everclass_serving.uploads.sources.listing import Options
+from everclass_serving.uploads.sources.listing import Doubts, ReadingOptions
 from everclass_serving.uploads.storing import Store, Writer, shared_memory
 from everclass_serving.uploads.text import Decoder
 
+_MAX_WARNINGS_OF_A_KIND = 3
+
 
 class Intake:
-    """`label` names every image; without it, the upload does. Without `blobs`, it is a dry run."""
+    """Reads one upload by its `ReadingOptions`, and stores its images if there are `blobs`."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        blobs: Store | None,
-        label: str | None,
-        *,
-        split: Split = "train",
-        encoding: str | None = None,
-        label_column: str | None = None,
-        labels_from: str | None = None,
-    ) -> None:
+    def __init__(self, settings: Settings, blobs: Store | None, label: str | None, **options: Any):
         self.uploads: list[Upload] = []
         self.skipped: list[Skipped] = []
         self.sources: list[LabelSource] = []
         self.warnings: list[UploadWarning] = []
-        self._settings, self._blobs, self._decoder = settings, blobs, Decoder(encoding)
         label = None if label is None else clean_label(label, settings.max_label_length)
-        self._options = Options(label, split, label_column, labels_from)
+        self._settings, self._options = settings, ReadingOptions(label, **options)
+        self._blobs, self._decoder = blobs, Decoder(self._options.encoding)
 
-    def take(self, read_parts: Callable[[], Iterable[Part]]) -> None:
-        """Reads twice: a table may come last, and a refusal should come before any writing."""
+    def take(self, read_parts: ReadParts, classes: Iterable[str] = ()) -> None:
+        """Reads twice, so that any refusal comes before any writing. `classes` are those in use."""
         needs_labels = self._options.label is None
         contents = Contents(self._settings, read_parts, self._decoder, with_documents=needs_labels)
         try:
@@ -60,21 +52,29 @@ class Intake:
                 if paths and layout.understood.isdisjoint(paths):
                     self._take(paths, entry, layout, writer)
         self.sources = layout.sources
-        self.warnings = [*self._decoder.warnings, *layout.warnings]
+        self.warnings, doubts = self._decoder.warnings, layout.doubts + self._merge(classes)
+        for code, message in dict.fromkeys(doubts):
+            if sum(each.code == code for each in self.warnings) < _MAX_WARNINGS_OF_A_KIND:
+                self.warnings.append(UploadWarning(code=code, message=message))
 
     def counts(self) -> list[ClassCount]:
-        spellings: dict[str, str] = {}
-        counts = Counter[tuple[str, bool]]()
-        for each in self.uploads:
-            label = spellings.setdefault(label_identity(each.label), each.label)
-            counts[label, each.is_test or self._options.split == "test"] += 1
-        return [
-            ClassCount(label=label, train=counts[label, False], test=counts[label, True])
-            for _, label in sorted(spellings.items())
-        ]
+        is_test = self._options.split == "test"
+        counts = Counter((self._spellings[x.label], x.is_test or is_test) for x in self.uploads)
+        labels = sorted(set(self._spellings.values()), key=label_identity)
+        return [ClassCount(label=x, train=counts[x, False], test=counts[x, True]) for x in labels]
+
+    def _merge(self, classes: Iterable[str]) -> Doubts:
+        """Finds each label's class, and names the labels that are spelled another way."""
+        known = ByLabel({label: label for label in classes})
+        labels = dict.fromkeys(each.label for each in self.uploads)
+        self._spellings = {label: known.setdefault(label, label) for label in labels}
+        merged = [f"{x!r} as {label!r}" for x, label in self._spellings.items() if x != label]
+        cause = "Labels that differ only in case, spacing or unseen characters are one class"
+        shown = ", ".join(merged[:20]) + f" and {len(merged) - 20} more" * (len(merged) > 20)
+        return [("merged_labels", f"{cause}. These were read: {shown}.")] if merged else []
 
     def _take(
-        self, paths: list[PurePosixPath], entry: Entry, layout: Layout, writer: Writer
+        self, paths: list[PurePosixPath], entry: PackedFile, layout: Layout, writer: Writer
     ) -> None:
         paths = [path for path in paths if path in layout.labels] or paths[-1:]
         limit = self._settings.max_image_bytes

@@ -2,231 +2,174 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from everclass_core.errors import Invalid
-from everclass_core.labels import label_identity
-from everclass_core.receipts import LabelSource, UploadWarning
-from everclass_core.records import Skipped
+from everclass_core.labels import label_look
+from everclass_core.receipts import LabelSource
+from everclass_core.split_names import split_of, split_word
 from everclass_serving.uploads.contents import Contents
-from everclass_serving.uploads.label_files import LabelFile, LabelFiles
-from everclass_serving.uploads.listed import Listed, usable
+from everclass_serving.uploads.label_files import LabelFiles
+from everclass_serving.uploads.listed import Listed
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.folders import Folders, label_in_name, labels_in_names
-from everclass_serving.uploads.sources.listing import Options
+from everclass_serving.uploads.sources.listing import OR_FOLDERS, Doubts, ReadingOptions
 from everclass_serving.uploads.text import Decoder
 
 _BY_NAMES = ("folder", "top-folder", "path", "name")
 _NO_FOLDER = "it has no label: put it in a folder named after its class, or give `label`"
 _LABEL_FIRST = re.compile(r"\D+\.\d+|n\d{8}_.+")  # as Kaggle and ImageNet name their files
-_MAX_WARNINGS_OF_A_KIND = 3
 
 
 class Layout:
     """Each image's label and split. Raises Invalid where the upload can be read in two ways."""
 
-    def __init__(self, contents: Contents, options: Options, decoder: Decoder) -> None:
+    def __init__(self, contents: Contents, options: ReadingOptions, decoder: Decoder) -> None:
         self.labels: dict[PurePosixPath, str] = {}
-        self.tests: set[PurePosixPath] = set()
-        self.left_out: dict[PurePosixPath, str] = {}
-        """Files that are not to be learned, and why."""
-        self.sources: list[LabelSource] = []
-        self.warnings: list[UploadWarning] = []
-        self.unmatched: list[Skipped] = []
-        """Rows of label files whose image is missing."""
+        self.doubts: Doubts = []
         self._options = options
-        self._choice = options.labels_from if options.labels_from in _BY_NAMES else None
-        wanted = None if self._choice else options.labels_from
+        self._choice = choice = options.labels_from if options.labels_from in _BY_NAMES else None
+        wanted = None if choice else options.labels_from
         self._files = files = LabelFiles(contents, decoder, options.label_column, wanted)
-        self.understood = {x.path for x in files.read} | {x.path for x in files.class_names}
-        """The label files."""
-        self.left_out |= files.passed_over | files.doubtful | files.failed
-
-        by_names = options.label is not None or self._choice is not None
-        read = files.read if by_names else usable(files.read, self._warn)
-        listed = Listed(read, files.class_names, self._warn, splits_only=by_names)
-        self.sources += listed.sources
-        images = contents.images if listed.labels else self._without_stores(contents)
-        self._folders = Folders(images)
+        by_names = options.label is not None or choice is not None
+        listed = Listed(files, self.doubts, labels=not by_names, literal=options.literal_labels)
+        self.understood = {x.path for x in files.read}  # the label files
+        self.understood |= {x.document.path for x in files.class_names}
+        self.left_out = files.unused | listed.refused  # files that are not learned, and why
+        self.unmatched = [row for each in listed.labelling for row in each.unmatched]
+        self.sources = listed.sources
+        has_labels = listed.labels or any(split_of(x.split) != "test" for x in listed.labelling)
+        images = contents.images if has_labels else self._without_stores(contents)
+        self._folders = Folders(images, self.doubts)
         if options.label is not None:
             self._add("the label option", dict.fromkeys(images, options.label))
-        elif self._choice == "name":
+        elif choice == "name":
             self._add("file names", {path: label_in_name(path) for path in images})
-        elif self._choice:
+        elif choice:
             self._add_folders(images)
-        elif listed.labels:
-            self._add_listed(images, listed, read)
+        elif has_labels:
+            self._add_listed(images, listed)
         else:
             self._refuse_unread_labels(images)
             self._add_folders([path for path in images if path not in listed.covered])
             self._refuse_doubtful_folder(images)
-        self._leave_out_the_rest(contents, [each for each in read if each.labels and not by_names])
-        self._find_tests(listed)
+        for path in [] if by_names else [*files.failed, *files.doubtful][:3]:
+            self.doubts.append(("unread_labels", f"{path} was not used: {files.unused[path]}."))
+        self._leave_out_the_rest(contents, " or ".join(x.name for x in listed.labelling[:3]))
+        self.tests = self._tests(listed)
 
     def label(self, path: PurePosixPath) -> str:
         if label := self.labels.get(path) or self._options.label:
             return label
         raise Invalid("no_label", _NO_FOLDER)
 
-    def _warn(self, code: str, message: str) -> None:
-        if sum(each.code == code for each in self.warnings) < _MAX_WARNINGS_OF_A_KIND:
-            self.warnings.append(UploadWarning(code=code, message=message))
-
     def _add(self, format: str, labels: dict[PurePosixPath, str]) -> None:
         if labels := {path: label for path, label in labels.items() if label}:
             self.labels |= labels
             self.sources.append(LabelSource(format=format, images=len(labels)))
 
-    def _add_folders(self, images: Collection[PurePosixPath]) -> None:
-        folders = dict.fromkeys(path.parts[:-1] for path in images)
-        classes = self._folders.labels(folders, self._choice)
+    def _add_folders(self, images: list[PurePosixPath]) -> None:
+        classes = self._folders.labels(dict.fromkeys(x.parts[:-1] for x in images), self._choice)
         self._add("folders", {path: classes.get(path.parts[:-1], "") for path in images})
-        for doubt in self._folders.doubts:
-            self._warn(*doubt)
 
-    def _add_listed(
-        self, images: list[PurePosixPath], listed: Listed, read: list[LabelFile]
-    ) -> None:
+    def _add_listed(self, images: list[PurePosixPath], listed: Listed) -> None:
         """Label files may cover only some splits or classes, and leave the others to folders."""
         for path, labels in listed.labels.items():
-            if len(labels) == 1:
+            if len(labels) > 1:
+                self.left_out[path] = f"it has several labels {labels[:5]}: give it one"
+            elif path not in listed.refused:
                 self.labels[path] = labels[0]
-            else:
-                shown = ", ".join(map(repr, labels[:5]))
-                self.left_out[path] = f"it has several labels ({shown}): give it one"
-        self.unmatched += [row for each in read if each.labels for row in each.unmatched]
-        for path, why in (self._files.failed | self._files.doubtful).items():
-            self._warn("unread_labels", f"{path} was not used: {why}.")
         if self._files.failed:
             return
-        by_folder = defaultdict(set)
+        by_folder, split = defaultdict(set), self._folders.split_folder
         for path in listed.covered:
             by_folder[path.parts[:-1]].add(self.labels.get(path))
         # A split is open to folders unless a label file shows that its folders are no classes.
-        closed = {
-            self._folders.split_folder(folder)
-            for folder, labels in by_folder.items()
-            if len(labels) > 1
-        }
-        open_folders = {
-            folder
-            for folder in {path.parts[:-1] for path in images} - by_folder.keys()
-            if (split := self._folders.split_folder(folder)) and split not in closed
-        }
-        before = set(map(label_identity, self.labels.values()))
-        self._add_folders([path for path in images if path.parts[:-1] in open_folders])
-        if added := {x for x in self.labels.values() if label_identity(x) not in before}:
-            self._warn(
-                "folders",
-                f"Images in no label file took their folder's name, such as {min(added)!r}.",
-            )
+        closed = {split(folder) for folder, labels in by_folder.items() if len(labels) > 1} | {()}
+        unlisted = {x for x in {path.parts[:-1] for path in images} if x not in by_folder}
+        unlisted = {folder for folder in unlisted if split(folder) not in closed}
+        before = set(map(label_look, set(self.labels.values())))
+        self._add_folders([path for path in images if path.parts[:-1] in unlisted])
+        if added := {x for x in set(self.labels.values()) if label_look(x) not in before}:
+            message = f"Images in no label file took their folder's name, such as {min(added)!r}."
+            self.doubts.append(("folders", message))
 
     def _refuse_unread_labels(self, images: list[PurePosixPath]) -> None:
-        if self._options.label_column or self._options.labels_from:
-            option = "label_column" if self._options.label_column else "labels_from"
-            if not self._files.failed and not (option == "labels_from" and self._files.read):
-                raise Invalid(
-                    "unread_labels",
-                    f"No label file fits `{option}={getattr(self._options, option)}`: add the "
-                    f"file, or leave the option out. `labels_from` may be {', '.join(_BY_NAMES)} "
-                    "or a label file's name.",
-                )
-        folders = {path.parts[:-1] for path in images}
-        has_tests = any(self._folders.split(folder) == "test" for folder in folders)
-        failed = dict(self._files.failed)
-        own_names = {"".join(names.words(name)) for folder in folders for name in folder}
-        for each in self._files.class_names:
-            listed = {"".join(names.words(name)) for name in each.by_number.values()}
-            if names.promises_labels(each.path) and not listed & own_names and "" not in own_names:
-                failed[each.path] = "it names no uploaded image, and none of the folders"
-        for path, why in failed.items():
-            if names.split_of(path.stem) == "test" and not has_tests and "no uploaded" in why:
-                self._warn("unread_labels", f"{path} was not used: {why}.")
-            elif images:
-                raise _unread(path, why)
+        files, column, wanted = self._files, self._options.label_column, self._options.labels_from
+        if not files.failed and (column or (wanted and not files.read)):
+            option = f"label_column={column}" if column else f"labels_from={wanted}"
+            advice = f"`labels_from` may be {', '.join(_BY_NAMES)} or a label file's name"
+            raise Invalid("unread_labels", f"No label file fits `{option}`. {advice}.")
+        has_tests = any(self._folders.split(x) == "test" for x in {x.parts[:-1] for x in images})
+        for path in files.failed if images else ():
+            # A list of test images does no harm if none were sent.
+            if has_tests or split_of(path.stem) != "test" or path not in files.unrelated:
+                raise _unread(path, files.unused[path])
 
     def _refuse_doubtful_folder(self, images: list[PurePosixPath]) -> None:
         """One folder may be a class, or merely hold images whose labels are elsewhere."""
-        classes = set(self.labels.values())
-        for path, why in list(self._files.doubtful.items())[:1]:
-            if len(classes) < 2 and images and path.suffix.lower() != ".txt":  # or a note
-                raise _unread(path, why)
-            self._warn("unread_labels", f"{path} was not used: {why}.")
-        if len(classes) > 1:
+        classes = set(map(label_look, set(self.labels.values())))
+        if len(classes) > 1 or not images:
             return
+        for path in (x for x in self._files.doubtful if x.suffix.lower() != ".txt"):  # or a note
+            raise _unread(path, self._files.unused[path])
+        for document, by_number, _ in self._files.class_names:
+            is_listed = classes & set(map(label_look, by_number.values()))
+            if names.promises_labels(document.path) and not is_listed:
+                raise _unread(document.path, "it names no uploaded image, and none of the folders")
         training = [x for x in images if self._folders.split(x.parts[:-1]) != "test"]
-        if not (found := labels_in_names(training)):
-            return
-        cause = f"The file names may hold the labels ({', '.join(map(repr, found[:3]))})"
-        if not classes or all(_LABEL_FIRST.fullmatch(path.stem) for path in training):
-            raise Invalid(
-                "ambiguous_label",
-                f"{cause}: give `labels_from=name` if they do, or else `label` for all images.",
-            )
-        self._warn("folders", f"{cause}, but the folder's was taken: see `labels_from=name`.")
+        if found := labels_in_names(training):
+            cause = f"The file names may hold the labels ({', '.join(map(repr, found[:3]))})"
+            advice = "give `labels_from=name` if they do, or else `label` for all images"
+            if not classes or all(_LABEL_FIRST.fullmatch(path.stem) for path in training):
+                raise Invalid("ambiguous_label", f"{cause}: {advice}.")
+            self.doubts.append(("folders", f"{cause}, but the folder's was taken: {advice}."))
 
     def _without_stores(self, contents: Contents) -> list[PurePosixPath]:
         """A folder whose images are mostly linked into class folders only stores them."""
         linked = {
             file: name
             for name, file in contents.symlinks.items()
-            if name.parent.name != file.parent.name
-            and not (names.is_container(name.parent.name) or name.parent.name in ("", "latest"))
+            if name.parent.name not in (file.parent.name, "", "latest")
+            and not names.is_container(name.parent.name)
         }
         if not linked or self._options.label is not None:
             return contents.images
         sizes = Counter(path.parent for path in contents.images)
         counts = Counter(file.parent for file in linked)
-        stores = {folder for folder, count in counts.items() if count >= sizes[folder] / 2}
-        for file, name in linked.items():
-            if file.parent in stores and sizes[file.parent]:
-                self._warn("links", f"Images are labelled by their links, as {file} is by {name}.")
-                break
+        stores = {folder for folder, count in counts.items() if count >= sizes[folder] / 2 > 0}
+        if file := next((each for each in linked if each.parent in stores), None):
+            message = f"Images are labelled by their links, as {file} is by {linked[file]}."
+            self.doubts.append(("links", message))
         return [path for path in contents.images if path.parent not in stores]
 
-    def _leave_out_the_rest(self, contents: Contents, read: list[LabelFile]) -> None:
-        shown = " or ".join(str(each.path) for each in read[:3])
-        why = f"it has no label in {shown}: give it one there" if read else _NO_FOLDER
-        linked = contents.symlinks
-        labelled = {linked.get(path, path) for path in self.labels} if linked else self.labels
-        rest = [path for path in contents.images if linked.get(path, path) not in labelled]
-        for path in rest:
-            self.left_out.setdefault(path, why)
+    def _leave_out_the_rest(self, contents: Contents, files: str) -> None:
+        why = f"it has no label in {files}: give it one there" if files else _NO_FOLDER
+        labelled = {contents.symlinks.get(path, path) for path in self.labels}
+        rest = [x for x in contents.images if contents.symlinks.get(x, x) not in labelled]
+        self.left_out = dict.fromkeys(rest, why) | self.left_out
         if rest and self.labels:
             count = "1 image has" if len(rest) == 1 else f"{len(rest)} images have"
-            self._warn(
-                "unlabelled", f"{count} no single label and will not be learned, such as {rest[0]}."
-            )
+            message = f"{count} no single label and will not be learned, such as {rest[0]}."
+            self.doubts.append(("unlabelled", message))
 
-    def _find_tests(self, listed: Listed) -> None:
+    def _tests(self, listed: Listed) -> set[PurePosixPath]:
         """A column has the last word. Else it is enough that a list or a folder says `test`."""
-        named_by = set()
-        for path in self.labels:
-            if split := listed.stated.get(path):
-                if split == "test":
-                    self.tests.add(path)
-                    named_by |= {"a column", "its values"}
-            elif (word := listed.named.get(path)) and names.split_of(word) == "test":
-                self.tests.add(path)
-                named_by.add(word)
-            elif self._folders.split(path.parts[:-1]) == "test":
-                self.tests.add(path)
-                named_by.add(str(names.split_word(self._folders.split_folder(path.parts[:-1])[-1])))
+        named = {}
+        for path in self.labels.keys() - listed.stated.keys():
+            folder = ("", *self._folders.split_folder(path.parts[:-1]))[-1]
+            for name in (x for x in (folder, listed.named.get(path, "")) if split_of(x) == "test"):
+                named[path] = split_word(name)
         # With nothing beside it, `test` may be what somebody called a first try.
-        if len(self.tests) == len(self.labels) and len(named_by) == 1:
-            self.tests.clear()
-            if self._options.split == "train":
-                self._warn(
-                    "split",
-                    f"All images come under the name {named_by.pop()!r}, and are learned: give "
-                    "`split=test` if they should only score the model.",
-                )
+        if len(named) == len(self.labels) and len(words := set(named.values())) == 1:
+            if self._options.split is None:
+                cause = f"All images come under the name {words.pop()!r}"
+                advice = "`split=test` if they only score the model, or `split=train` to learn them"
+                raise Invalid("ambiguous_split", f"{cause}: give {advice}.")
+            return set()
+        return named.keys() | {x for x in listed.stated if split_of(listed.stated[x]) == "test"}
 
 
 def _unread(path: PurePosixPath, why: str) -> Invalid:
-    return Invalid(
-        "unread_labels",
-        f"{path} may hold the labels, but {why}. Fix it or leave it out, or give "
-        "`labels_from=folder` if the folders are the classes.",
-    )
+    advice = f"Fix it or leave it out, {OR_FOLDERS}"
+    return Invalid("unread_labels", f"{path} may hold the labels, but {why}. {advice}.")

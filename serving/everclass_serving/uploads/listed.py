@@ -1,174 +1,143 @@
 """What an upload's label files say together about each image."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import re
+from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from everclass_core.errors import Invalid
-from everclass_core.labels import label_identity
+from everclass_core.labels import label_look
 from everclass_core.receipts import LabelSource
-from everclass_core.records import Split
-from everclass_serving.uploads.label_files import LabelFile
+from everclass_core.split_names import is_plain_split, split_of
+from everclass_serving.uploads.label_files import LabelFile, LabelFiles
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.class_names import ClassNames
 from everclass_serving.uploads.sources.columns import pairs_off
+from everclass_serving.uploads.sources.listing import Doubts
+from everclass_serving.uploads.sources.values import whole_number, why_no_label
 
-Warn = Callable[[str, str], None]
-"""Takes a warning's code and message."""
-
-
-def usable(files: list[LabelFile], warn: Warn) -> list[LabelFile]:
-    """Raises the problem of a file, unless other files make clear that it has no labels to give.
-
-    Beside `train.csv`, a `test.csv` has every column but the label, and a table of sizes none.
-    """
-    sure = [each for each in files if each.labels and not each.listing.guessed]
-    labelled = {path for each in sure for path, row in each.rows if row.labels}
-    ignored = {column for each in sure for column in each.listing.ignored_columns}
-    for each in files:
-        listing, images = each.listing, {path for path, _ in each.rows}
-        if listing.guessed and listing.column and (listing.column in ignored or images <= labelled):
-            listing.ignored_columns.append(listing.column)
-            listing.column, listing.doubts = None, []
-            each.rows = [(path, replace(row, labels=())) for path, row in each.rows]
-    labelled = {path for each in files for path, row in each.rows if row.labels}
-    for each in files:
-        if problem := each.listing.problem:
-            for_tests = names.split_of(each.split) == "test"
-            spare = labelled and (for_tests or all(path in labelled for path, _ in each.rows))
-            left_blank = for_tests and each.listing.column and problem.code == "unread_labels"
-            if each.labels or not (spare or left_blank):
-                raise problem
-            warn("unread_labels", f"No labels were taken from {each.path}. {problem.message}")
-        for doubt in each.listing.doubts:
-            warn(*doubt)
-    return files
+_KEEP = "give `literal_labels=true` to take such values for classes"
 
 
 class Listed:
-    def __init__(
-        self,
-        files: list[LabelFile],
-        class_names: list[ClassNames],
-        warn: Warn,
-        *,
-        splits_only: bool,
-    ) -> None:
+    """Gathers the labels and the splits that label files give."""
+
+    def __init__(self, files: LabelFiles, doubts: Doubts, *, labels: bool, literal: bool) -> None:
         self.labels: dict[PurePosixPath, tuple[str, ...]] = {}
-        self.covered: set[PurePosixPath] = set()
-        """The images that a file of labels names, whether or not it labels them."""
-        self.stated: dict[PurePosixPath, Split] = {}
-        """The split that a column or a field gives."""
-        self.named: dict[PurePosixPath, str] = {}
-        """The word for a split in the name of a file that lists the image."""
+        self.refused: dict[PurePosixPath, str] = {}  # why a value is not taken for a label
+        self.covered: set[PurePosixPath] = set()  # named by a file of labels, labelled or not
+        self.stated: dict[PurePosixPath, str] = {}  # the split that a column or a field gives
+        self.named: dict[PurePosixPath, str] = {}  # the word for a split in a list's name
         self.sources: list[LabelSource] = []
-        self._warn = warn
-        labelling = [] if splits_only else [each for each in files if each.labels]
-        for each in labelling:
-            each.listing.indexed &= all(x.lstrip("-").isdecimal() for x in each.labels)
-        for each in files:
-            origin = None
-            if not splits_only and each.labels:
-                naming, origin = self._naming(each, labelling, class_names)
-                self._add_labels(each, naming)
-            if not splits_only and (each.labels or each.listing.problem):
-                self.covered.update(path for path, _ in each.rows)
-            self._add_source(each, origin, splits_only)
-        try:
-            for each in files:
-                self._add_splits(each)
-        except Invalid as error:
-            if not splits_only:
-                raise
-            self.stated, self.named, self.sources = {}, {}, []
-            warn("split", f"No list of splits was used. {error.message.partition(':')[0]}.")
-
-    def _naming(
-        self, file: LabelFile, every: list[LabelFile], class_names: list[ClassNames]
-    ) -> tuple[dict[str, str], str | None]:
-        """Names for its class numbers, and where they are from."""
-        if not all(label.removeprefix("-").isdecimal() for label in file.labels):
-            return {}, None
-        # In a list, or as a file's only label, -1 stands for a class that is not known.
-        unknown = {"-1": ""} if file.listing.indexed or file.labels == {"-1"} else {}
-        near = [x for x in class_names if x.path.parent == file.path.parent] or class_names
-        peers = [x for x in every if near is class_names or x.path.parent == file.path.parent]
-        numbers = {x for each in peers for x in each.labels if x.isdecimal()} if near else set()
-        fitting = [(x, naming) for x in near if numbers and (naming := x.naming(numbers))]
-        if fitting:
-            # Food-101 has the names of its folders in classes.txt, and prettier ones in labels.txt.
-            found, naming = min(fitting, key=lambda pair: str(pair[0].path))
-            if found.leaves_start_open(numbers):
-                message = f"Class numbers were taken to count the lines of {found.path} from 0."
-                self._warn("class_names", message)
-            return naming | unknown, str(found.path)
-        if near and not numbers <= {name for x in near for name in x.by_number.values()}:
-            message = (
-                f"{near[0].path} lacks names for some classes of {file.path}: numbers are kept."
-            )
-            self._warn("class_names", message)
-        if file.listing.indexed and (naming := _folder_names(every)):
-            return naming | unknown, "folders"
-        return unknown, None
-
-    def _add_labels(self, file: LabelFile, naming: dict[str, str]) -> None:
-        for path, row in file.rows:
-            labels = [name for each in row.labels if (name := naming.get(each, each))]
-            earlier = self.labels.get(path, ())
-            merged = {label_identity(x): x for x in (*reversed(labels), *reversed(earlier))}
-            if earlier and len(merged) > len(earlier) and not file.listing.additive:
-                raise Invalid(
-                    "ambiguous_table",
-                    f"{file.path} and another label file give {path} different labels: keep one, "
-                    "or name it as `labels_from`.",
+        self._doubts = doubts
+        self.labelling = self._labelling(files.read) if labels else []
+        self._values = values = {label for each in self.labelling for label in each.labels}
+        self._odd = {x: why for x in values if not literal and (why := why_no_label(x, values))}
+        for file in files.read:
+            listing, count, origin = file.listing, 0, ""
+            if labels and file.labels:
+                naming, origin = self._naming(file, files.class_names)
+                count = self._add_labels(file, naming)
+            if labels and (file.labels or listing.problem):
+                self.covered.update(path for path, _ in file.rows)
+            if self._add_splits(file, strict=labels) or count:
+                source = LabelSource(
+                    format=listing.format,
+                    file=file.name,
+                    column=listing.column if count else None,
+                    split_column=listing.split_column,
+                    ignored_columns=listing.ignored_columns,
+                    class_names=origin or None,
+                    images=count,
                 )
+                self.sources.append(source)
+        self._doubt_values()
+
+    def _labelling(self, files: list[LabelFile]) -> list[LabelFile]:
+        """Those with labels. Raises a file's problem, unless others show that it has none to give.
+
+        Beside `train.csv`, a `test.csv` has every column but the label, and a table of sizes none.
+        """
+        if any(each.labels and not each.listing.guessed for each in files):
+            for each in (x for x in files if x.listing.guessed and x.listing.column):
+                each.listing.ignored_columns.append(str(each.listing.column))
+                each.rows = [(path, row._replace(labels=())) for path, row in each.rows]
+        labelled = {path for each in files for path, row in each.rows if row.labels}
+        for each in files:
+            self._doubts += each.listing.doubts
+            if problem := each.listing.problem:
+                is_spare = split_of(each.split) == "test" and (labelled or each.listing.column)
+                if each.labels or not (is_spare or all(path in labelled for path, _ in each.rows)):
+                    raise problem
+                message = f"No labels were taken from {each.name}. {problem.message}"
+                self._doubts.append(("unread_labels", message))
+        return [each for each in files if each.labels]
+
+    def _naming(self, file: LabelFile, lists: list[ClassNames]) -> tuple[dict[str, str], str]:
+        """Names for its class numbers, and where they are from."""
+        if not all(whole_number(x).isdecimal() for x in file.labels - self._odd.keys() - {"-1"}):
+            return {}, ""
+        near = [x for x in lists if x.document.path.parent == file.path.parent]
+        peers = [x for x in self.labelling if not near or x.path.parent == file.path.parent]
+        numbers = {n for x in peers for y in x.labels if (n := whole_number(y)).isdecimal()}
+        # Food-101 has the names of its folders in classes.txt, and prettier ones in labels.txt.
+        lists = sorted(near or lists, key=lambda each: each.document.path)
+        for each in lists:
+            if naming := each.naming(numbers):
+                if each.positional and {0, len(each.by_number)}.isdisjoint(map(int, numbers)):
+                    message = f"Classes were taken to be numbered from 0 in {each.document}."
+                    self._doubts.append(("class_names", message))
+                return naming, str(each.document)
+        if lists and not numbers <= {name for x in lists for name in x.by_number.values()}:
+            message = f"{lists[0].document} lacks some classes of {file.name}: numbers are kept."
+            self._doubts.append(("class_names", message))
+        # In a plain list each number may have a folder of its own, as im2rec has it.
+        pairs = {(y, at.parent.name) for x in peers for at, row in x.rows for y in row.labels}
+        named = [(x, y) for x, y in pairs if y and not (names.is_container(y) or is_plain_split(y))]
+        if file.listing.indexed and len(numbers) > 1 and numbers <= dict(named).keys():
+            return (dict(named), "folders") if pairs_off(*zip(*named, strict=True)) else ({}, "")
+        return {x: x for x in numbers & self._values}, ""
+
+    def _add_labels(self, file: LabelFile, naming: dict[str, str]) -> int:
+        """Returns how many images it labels."""
+        named = {x: naming.get(whole_number(x), x) for x in file.labels}
+        for path, row in file.rows:
+            # A folder of the same name shows that the value is a class.
+            if odd := [x for x in row.labels if x in self._odd and not _is_in_folder(path, x)]:
+                self.refused[path] = f"{odd[0][:80]!r} looks like {self._odd[odd[0]]}"
+                continue
+            earlier, labels = self.labels.get(path, ()), [named[each] for each in row.labels]
+            merged = {label_look(x): x for x in (*reversed(labels), *reversed(earlier))}
+            if earlier and len(merged) > len(earlier) and not file.listing.additive:
+                cause = f"labels {row.file} {labels[0]!r}, an earlier line {earlier[0]!r}"
+                fix = "of different labels keep one, or choose a file with `labels_from`"
+                raise Invalid("ambiguous_table", f"{file.name}, line {row.line} {cause}: {fix}.")
             if merged:
                 self.labels[path] = tuple(sorted(merged.values()))
+        return len({path for path, row in file.rows if row.labels and path not in self.refused})
 
-    def _add_splits(self, file: LabelFile) -> None:
-        word = file.split
+    def _doubt_values(self) -> None:
+        if reasons := sorted(set(self.refused.values())):
+            message = f"{', and '.join(reasons[:10])}. Their images are not learned: {_KEEP}."
+            self._doubts.append(("odd_labels", message))
+        self.refused = {x: f"{why}: correct it, or {_KEEP}" for x, why in self.refused.items()}
+        for value in sorted(self._values):
+            if len(parts := re.split("[ +&/]+", value)) > 1 and self._values.issuperset(parts):
+                message = f"{value!r} was taken for one class, though each part of it is one too."
+                self._doubts.append(("odd_labels", message))
+
+    def _add_splits(self, file: LabelFile, *, strict: bool) -> bool:
+        """Returns whether it gives any."""
         for path, row in file.rows:
-            if split := names.split_of(row.split):
-                clash = self.stated.setdefault(path, split) != split
-            elif word:
-                clash = names.split_of(self.named.setdefault(path, word)) != names.split_of(word)
-            else:
-                continue
-            if clash:
-                raise Invalid(
-                    "ambiguous_split",
-                    f"{path} is listed for training and for testing, the second time in "
-                    f"{file.path}: list it once, or choose the lists with `labels_from`, as in "
-                    "`*1.txt`.",
-                )
-
-    def _add_source(self, file: LabelFile, class_names: str | None, splits_only: bool) -> None:
-        listing = file.listing
-        count = 0 if splits_only else len({path for path, row in file.rows if row.labels})
-        if count or (file.rows and (file.split or any(row.split for _, row in file.rows))):
-            source = LabelSource(
-                format=listing.format,
-                file=str(file.path),
-                column=listing.column if count else None,
-                split_column=listing.split_column,
-                ignored_columns=listing.ignored_columns,
-                class_names=class_names,
-                images=count,
-            )
-            self.sources.append(source)
+            by, word = (self.stated, row.split) if split_of(row.split) else (self.named, file.split)
+            if word and split_of(by.setdefault(path, word)) != split_of(word):
+                cause = f"{path} is listed for training and for testing, again in {file.name}"
+                advice = "list it once, or choose the lists with `labels_from`, as in `*1.txt`"
+                if strict:
+                    raise Invalid("ambiguous_split", f"{cause}: {advice}.")
+                self._doubts.append(("split", f"{cause}. The first list counts."))
+        return any(file.split or row.split for _, row in file.rows)
 
 
-def _folder_names(files: list[LabelFile]) -> dict[str, str]:
-    """If each class number has a folder of its own, as im2rec and Caffe's lists have it."""
-    pairs = {
-        (label, folder)
-        for each in files
-        for path, row in each.rows
-        for label in row.labels
-        if (folder := path.parent.name)
-        and not (names.is_container(folder) or names.is_plain_split(folder))
-    }
-    numbers = {label for each in files for label in each.labels} - {"-1"}
-    naming = dict(pairs)
-    one_to_one = pairs_off((a for a, _ in pairs), (b for _, b in pairs))
-    return naming if one_to_one and len(naming) > 1 and numbers <= naming.keys() else {}
+def _is_in_folder(path: PurePosixPath, label: str) -> bool:
+    pairs = zip_longest(path.parent.name, label)  # `_` stands for a sign that no folder can have
+    return all(ours == theirs or (ours == "_" and theirs) for ours, theirs in pairs)

@@ -2,106 +2,99 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
+from everclass_core.errors import Invalid
+from everclass_core.labels import trim
+from everclass_core.split_names import split_of, words
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.label_table import split_cells
-from everclass_serving.uploads.sources.listing import Document, as_text
+from everclass_serving.uploads.sources.listing import Document
+from everclass_serving.uploads.sources.values import as_text, whole_number
 
-_FILE_WORDS = {"class", "classes", "classnames", "synset", "synsets", "categories", "names"}
-_FILE_WORDS |= {"labelmap", "map", "mapping", "wnids", "signnames", "labels", "label", "name"}
-_WORDNET_ID = re.compile(r"n\d{8}(?= )")
+_FILE_WORD = re.compile(r"class(es)?|synsets?|categories|\w*names?|labels?|\w*map(ping)?|wnids")
+_NO_NAME = re.compile(r"(?i)|#(?!\d).*|//.*|(class|label|category)(es|s|[ _]?names?)?|names?")
 _NUMBER = re.compile(r"\d{1,9}")
 
 
-@dataclass(frozen=True)
-class ClassNames:
-    path: PurePosixPath
+class ClassNames(NamedTuple):
+    document: Document
     by_number: dict[int, str]
     positional: bool  # it writes no numbers, so they may start at 0 or at 1
 
-    def naming(self, labels: Collection[str]) -> dict[str, str] | None:
-        """None unless every label is a number that it has a name for."""
-        if not all(map(_NUMBER.fullmatch, labels)) or set(labels) <= {*self.by_number.values()}:
+    def naming(self, numbers: Collection[str]) -> dict[str, str] | None:
+        """A name for each number, or None if it lacks any."""
+        if not all(map(_NUMBER.fullmatch, numbers)) or {*numbers} <= {*self.by_number.values()}:
             return None
+        for number, name in self.by_number.items() if self.positional else ():
+            if _NO_NAME.fullmatch(name) and not (number and name[:1].isalpha()):
+                raise self._unclear(f"line {number + 1} ({name!r}) may or may not be a class")
         for first in (0, 1) if self.positional else (0,):
-            if all(int(label) - first in self.by_number for label in labels):
-                return {label: self.by_number[int(label) - first] for label in labels}
+            if all(int(each) - first in self.by_number for each in numbers):
+                naming = {each: self.by_number[int(each) - first] for each in numbers}
+                if len({*naming.values()}) < len({*map(int, numbers)}):
+                    raise self._unclear("it gives several classes one name")
+                return naming
         return None
 
-    def leaves_start_open(self, labels: Collection[str]) -> bool:
-        return self.positional and {0, len(self.by_number)}.isdisjoint(map(int, labels))
+    def _unclear(self, cause: str) -> Invalid:
+        return self.document.ambiguous(f"{cause}: write a number and a name on each line")
 
 
 def read_class_names(document: Document) -> ClassNames | None:
-    if document.suffix != ".names" and _FILE_WORDS.isdisjoint(names.words(document.path.stem)):
+    name = document.sheet or document.path.stem
+    if document.suffix != ".names" and not any(map(_FILE_WORD.fullmatch, words(name))):
         return None
-    if document.suffix in names.JSON:
-        rows = _json_rows(document.json)
-    else:
-        text = "\n".join(line for _, line in document.lines)
-        rows = _text_rows(text) if document.suffix != ".xml" else []
-    rows = [row for row in rows if row]
-    if not rows:
-        return None
-    if all(len(row) == 1 for row in rows):
-        if document.suffix in names.TABLES and re.search("[,;\t]", rows[0][0]):
-            return None  # a table, but not of numbers and names
-        found = ClassNames(document.path, {at: row[0] for at, row in enumerate(rows)}, True)
+    rows = _json_rows(document.json) if document.suffix in names.JSON else _text_rows(document)
+    if positional := all(len(row) == 1 for row in rows):
+        by_number = {at: row[0] for at, row in enumerate(rows)}
     else:
         rows = rows if any(map(_NUMBER.fullmatch, rows[0])) else rows[1:]  # a header
         numbers = [next(filter(_NUMBER.fullmatch, row), "") for row in rows]
         texts = [next((x for x in row if not _NUMBER.fullmatch(x)), "") for row in rows]
-        if not (rows and all(numbers) and all(texts)):
-            return None
         # `1,pear` labels 1.jpg, unless the file's name says that it is about classes.
-        about_images = set(names.words(document.path.stem)) <= {"label", "labels", "class"} or (
-            names.split_of(document.path.stem)
-        )
-        if about_images and any(map(document.images.knows, numbers)):
+        about_images = {*words(name)} <= {"label", "labels", "class"} or split_of(name)
+        if not all(numbers + texts) or (about_images and any(map(document.images.knows, numbers))):
             return None
-        found = ClassNames(document.path, dict(zip(map(int, numbers), texts, strict=True)), False)
-    labels = set(found.by_number.values())
+        by_number = dict(zip(map(int, numbers), texts, strict=True))
     # A few classes may have a picture that is named after them.
-    images = sum(_names_an_image(document, each) for each in labels)
-    allowed = 0 if names.promises_labels(document.path) else (len(labels) - 1) // 2
-    return found if len(labels) == len(rows) and images <= allowed else None
+    images = sum(_names_an_image(document, each) for each in by_number.values())
+    allowed = 0 if names.promises_labels(document.path) else (len(rows) - 1) // 2
+    fits = len(by_number) == len(rows) > 0 and images <= allowed
+    return ClassNames(document, by_number, positional) if fits else None
 
 
 def _names_an_image(document: Document, text: str) -> bool:
-    cells = re.split(r'[\s,;|"]+', text.strip('"'))
-    if any(map(names.is_image_name, cells)):
-        return True
-    return not text.isdecimal() and (document.images.knows(text) or document.images.knows(cells[0]))
+    cells, knows = re.split(r'[\s,;|"]+', text.strip('"')), document.images.knows
+    is_known = not text.isdecimal() and (knows(text) or knows(cells[0]))
+    return is_known or any(map(names.is_image_name, cells))
 
 
-def _text_rows(text: str) -> list[list[str]]:
-    lines = text.split("\n")
-    if all(wnids := list(map(_WORDNET_ID.match, lines))):
-        return [[each[0]] for each in wnids if each]  # as ImageNet's folders are called
+def _text_rows(document: Document) -> list[list[str]]:
+    lines = [line for _, line in document.lines]
+    if not lines or document.suffix == ".xml":
+        return []
+    if all(re.match(r"n\d{8} ", line) for line in lines):
+        return [[line[:9]] for line in lines]  # as ImageNet's folders are called
     for delimiter in ",;\t":
-        rows = [cells for _, cells in split_cells(text, delimiter)]
+        rows = [[*map(whole_number, x)] for _, x in split_cells("\n".join(lines), delimiter)]
         if rows and all(len(row) > 1 for row in rows) and any(map(_NUMBER.fullmatch, rows[-1])):
             return rows
     if all(pairs := [re.fullmatch(r"(\d+):?\s+(.+)", line) for line in lines]):
         return [list(each.groups()) for each in pairs if each]
-    # Names such as `class 1`, `class 2` also end in a number.
-    ends = [line.rsplit(None, 1) for line in lines]
-    if all(len(x) == 2 and x[1].isdecimal() for x in ends) and len({x[0] for x in ends}) == len(
-        ends
-    ):
+    ends = [line.rsplit(None, 1) for line in lines]  # `class 1` and `class 2` are only names
+    if len({x[0] for x in ends if x[1:] and x[1].isdecimal()}) == len(ends):
         return ends
-    return [[line] for line in lines if line]
+    if document.suffix in names.TABLES and re.search("[,;\t]", lines[0]):
+        return []
+    return [[trim(line).strip('"')] for line in document.text.rstrip().split("\n")]
 
 
 def _json_rows(value: Any) -> list[list[str]]:
     match value:
         case {"id2label": inner} | {"classes": inner} if len(value) <= 2 and "labels" not in value:
-            return _json_rows(inner)
-        case list() if all(isinstance(each, str) for each in value):
-            return [[as_text(each)] for each in value]
-        case dict() if all(isinstance(each, str | int) for each in value.values()):
-            return [[as_text(key), as_text(each)] for key, each in value.items()]
-    return []
+            value = inner
+    if isinstance(value, dict) and all(isinstance(x, str | int) for x in value.values()):
+        return [[as_text(key), as_text(each)] for key, each in value.items()]
+    is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
+    return [[as_text(each)] for each in value] if is_list else []

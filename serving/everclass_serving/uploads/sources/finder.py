@@ -2,14 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from everclass_core.labels import label_identity
 from everclass_core.records import Split
+from everclass_core.split_names import is_plain_split, split_of, split_word
 from everclass_serving.uploads.sources import names
+from everclass_serving.uploads.sources.values import whole_number
 
 _LABEL_STUDIO_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
@@ -43,7 +45,7 @@ class ImageFinder:
         return []
 
     def by_name(
-        self, cell: str, near: PurePosixPath, split: str, taken: Collection[PurePosixPath]
+        self, cell: str, near: PurePosixPath, split: str, taken: Collection[PurePosixPath] = ()
     ) -> list[PurePosixPath]:
         """The best of those that have its name. A file among images speaks only of them."""
         for folders, name in _spellings(cell):
@@ -74,7 +76,7 @@ def _spellings(cell: str) -> Iterator[tuple[list[str], str]]:
 
 def _number(name: str) -> str:
     """A key that no name can equal, so that `7` finds 007.jpg only if there is no 7.jpg."""
-    digits = name.removesuffix(".0")  # as pandas writes whole numbers once one is missing
+    digits = whole_number(name)
     return f"/{digits.lstrip('0')}" if digits.isdecimal() else ""
 
 
@@ -86,16 +88,16 @@ def _best(
         found = [path for path in found if _split_in(path.parts[:-1]) in (None, written)]
     if len(found) < 2:
         return found
-    word = names.split_word(split)
+    word = split_word(split)
 
     def rank(path: PurePosixPath) -> tuple[int, ...]:
         inward = [label_identity(each) for each in path.parts[-2::-1]]
         return (
-            _shared(inward, folders[::-1]),
+            len(names.common(inward, folders[::-1])),
             not _is_mask(path),
-            _shared(path.parts, near.parts),
-            bool(word) and word in map(names.split_word, path.parts[:-1]),
-            bool(word) and _split_in(path.parts[:-1]) == names.split_of(split),
+            len(names.common(path.parts, near.parts)),
+            bool(word) and word in map(split_word, path.parts[:-1]),
+            bool(word) and _split_in(path.parts[:-1]) == split_of(split),
         )
 
     ranks = [rank(path) for path in found]
@@ -103,15 +105,9 @@ def _best(
     return [path for path, each in zip(found, ranks, strict=True) if each == best]
 
 
-def _shared(ours: Sequence[str], theirs: Sequence[str]) -> int:
-    return [*(a == b for a, b in zip(ours, theirs, strict=False)), False].index(False)
-
-
 @lru_cache(1024)
 def _split_in(folders: tuple[str, ...]) -> Split | None:
-    return next(
-        (names.split_of(name) for name in folders[::-1] if names.is_plain_split(name)), None
-    )
+    return split_of(next(filter(is_plain_split, folders[::-1]), ""))
 
 
 def _is_mask(path: PurePosixPath) -> bool:

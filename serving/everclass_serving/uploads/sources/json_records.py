@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from everclass_serving.uploads.sources import names
+from everclass_core.split_names import is_plain_split
 from everclass_serving.uploads.sources.label_table import read_lines
-from everclass_serving.uploads.sources.listing import Document, Listing, Row, as_labels, as_text
+from everclass_serving.uploads.sources.listing import Document, Listing, Row
+from everclass_serving.uploads.sources.values import as_labels, as_text, objects
 
 _MAX_FIELDS = 1000
 
@@ -17,26 +18,17 @@ def read_records(document: Document) -> Listing | None:
     header = list(dict.fromkeys(key for record in records for key in record))
     if not 0 < len(header) <= _MAX_FIELDS:
         return None
-    lines = [
-        (number, [_cell(record.get(key)) for key in header])
-        for number, record in enumerate(records, 1)
-    ]
+    lines = [(at, [_cell(each.get(key)) for key in header]) for at, each in enumerate(records, 1)]
     return read_lines(document, "JSON records", lines, list(map(as_text, header)))
 
 
 def _within(document: Document, value: dict[str, Any]) -> list[dict[str, Any]]:
     """The objects under the keys of one object: by file, by split, or in its only list of them."""
     if any(map(document.images.knows, value)):
-        return [
-            {"file": file} | (fields if isinstance(fields, dict) else {"label": fields})
-            for file, fields in value.items()
-        ]
-    lists = {
-        key: items
-        for key, items in value.items()
-        if isinstance(items, list) and items and all(isinstance(each, dict) for each in items)
-    }
-    if all(map(names.is_plain_split, lists)):
+        fields = (x if isinstance(x, dict) else {"label": x} for x in value.values())
+        return [{"file": file} | each for file, each in zip(value, fields, strict=True)]
+    lists = {key: objects(x) for key, x in value.items() if isinstance(x, list) and objects(x)}
+    if all(map(is_plain_split, lists)):
         return [{"split": key} | each for key, items in lists.items() for each in items]
     return next(iter(lists.values())) if len(lists) == 1 else []
 
@@ -51,14 +43,12 @@ def read_files_by_class(document: Document) -> Listing | None:
     if not isinstance(value, dict) or not all(isinstance(x, list) for x in value.values()):
         return None
     pairs = [(as_text(key), as_text(file)) for key, files in value.items() for file in files]
-    if any(map(document.images.knows, value)) or len({file for _, file in pairs}) < len(pairs) / 2:
+    knows = document.images.knows
+    if any(map(knows, value)) or len({file for _, file in pairs}) < len(pairs) / 2:
         return None
-    if not all(
-        any(isinstance(x, str) and document.images.knows(x) for x in files) or not files
-        for files in value.values()
-    ):
+    if any(x and not any(isinstance(y, str) and knows(y) for y in x) for x in value.values()):
         return None
-    by_split = all(map(names.is_plain_split, value))
+    by_split = all(map(is_plain_split, value))
     rows = [
         Row(number, file, split=key) if by_split else Row(number, file, (key,))
         for number, (key, file) in enumerate(pairs, 1)

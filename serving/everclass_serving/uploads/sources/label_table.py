@@ -1,27 +1,27 @@
-"""A CSV or TSV of file names and labels, as a spreadsheet, Kaggle or Roboflow saves it."""
+"""A table of file names and labels, as a spreadsheet, Kaggle or Roboflow saves it."""
 
 import csv
 import io
 from collections import defaultdict
 
 from everclass_core.labels import trim
+from everclass_core.split_names import words
 from everclass_serving.uploads.sources import names
-from everclass_serving.uploads.sources.columns import Line, cell, read_columns
+from everclass_serving.uploads.sources.columns import LabelTable, Line, cell
 from everclass_serving.uploads.sources.listing import Document, Listing
 
-_DELIMITERS = ",;\t|"
 _MAX_CELLS = 20_000_000  # with its short rows filled up
 _FILE_WORDS = {"file", "filename", "filepath", "image", "img", "path", "id", "name", "imageid"}
 
 
 def read_table(document: Document) -> Listing | None:
-    if document.suffix in names.JSON or document.suffix == ".xml":
-        return None
-    readings = (split_cells(document.text, each) for each in _DELIMITERS if each in document.text)
-    lines = max(readings, key=lambda lines: _rows_with_a_file(document, lines), default=[])
-    if not _rows_with_a_file(document, lines):
-        return None
-    return read_lines(document, "table", lines)
+    def rows_with_a_file(lines: list[Line]) -> int:
+        return sum(len(cells) > 1 and any(map(document.images.knows, cells)) for _, cells in lines)
+
+    delimiters = "\t" if document.suffix == ".xlsx" else ",;\t|"
+    readings = (split_cells(document.text, each) for each in delimiters if each in document.text)
+    lines = max(readings, key=rows_with_a_file, default=[])
+    return read_lines(document, "table", lines) if rows_with_a_file(lines) else None
 
 
 def split_cells(text: str, delimiter: str) -> list[Line]:
@@ -48,15 +48,10 @@ def read_lines(
     is_table = document.suffix in names.TABLES | names.JSON or names.promises_labels(document.path)
     if not is_table and named <= len(lines) / 2:
         return None
-    listing = read_columns(document, format, header, lines, found)
     if header and (spilled := [line for line, cells in lines if any(cells[len(header) :])]):
         cause = f"line {spilled[0]} has more cells than the header"
         raise document.ambiguous(f"{cause}: put quotes around a label that holds the delimiter")
-    return listing
-
-
-def _rows_with_a_file(document: Document, lines: list[Line]) -> int:
-    return sum(len(cells) > 1 and any(map(document.images.knows, cells)) for _, cells in lines)
+    return LabelTable(document, format, header, lines, found).listing
 
 
 def _file_column(document: Document, lines: list[Line], top: list[str]) -> int | None:
@@ -68,8 +63,8 @@ def _file_column(document: Document, lines: list[Line], top: list[str]) -> int |
 
     def rank(at: int) -> tuple[int, ...]:
         # Row numbers and class numbers may happen to be files' names without their extension.
-        whole = any(names.is_image_name(each) or "/" in each for each in known[at])
-        headed = not _FILE_WORDS.isdisjoint(names.words(cell(top, at)))
+        whole = any(map(names.is_image_name, known[at])) or sum("/" in x for x in known[at]) > 1
+        headed = not _FILE_WORDS.isdisjoint(words(cell(top, at)))
         return whole, headed and len(known[at]) > 1, len(known[at]), -at
 
     found = max((at for at in known if known[at]), key=rank, default=None)
@@ -90,7 +85,7 @@ def _take_header(
         first -= 1
     above = [cells for _, cells in lines[:first] if sum(map(bool, cells)) > 1]
     for at, (_, cells) in enumerate(lines[:first]):
-        if sum(map(bool, cells)) > 1 and "".join(names.words(files[at])) in _FILE_WORDS:
+        if sum(map(bool, cells)) > 1 and "".join(words(files[at])) in _FILE_WORDS:
             return cells, lines[at + 1 :]
     header = above[-1] if above else []
     # Tables that were joined end to end repeat their header.
