@@ -21,6 +21,7 @@ CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 CUDA_BATCH_SIZES = (1, 4, 16, 32)
 """On CUDA each new size is planned anew, which is slow, so only these are run."""
+_CPU_BATCH_SIZE = 16
 
 _setting_up = threading.Lock()
 
@@ -39,8 +40,8 @@ class Graph:
         self._input, self._output = narrow.get_inputs()[0].name, narrow.get_outputs()[0].name
         self.provider: str = narrow.get_providers()[0]
         self.on_cuda: bool = self.provider == CUDA
-        self.batch_size = max(sizes, default=1)
-        """How many images are worth gathering for one run."""
+        self.batch_size = max(sizes, default=_CPU_BATCH_SIZE)
+        """The most images that are worth gathering for one run."""
 
     def __call__(self, batch: Array, *, wide: bool = False) -> Array:
         session = self._wide if wide else self._narrow

@@ -16,6 +16,9 @@ from everclass_core.patterns import probe_image
 from everclass_core.records import Version
 from everclass_core.settings import Device
 
+# On a CPU, a batch pays only if fetching the weights takes much of the time: on small images.
+_SMALL_IMAGE = 128
+
 
 @dataclass(frozen=True)
 class LoadedModel:
@@ -31,9 +34,16 @@ class LoadedModel:
         return self.trunk.on_cuda
 
     @property
+    def parallel(self) -> bool:
+        """Whether runs gain from going side by side, as on a CPU's cores, or should take turns."""
+        return not self.on_cuda
+
+    @property
     def batch_size(self) -> int:
         """How many images are worth gathering for one run."""
-        return self.trunk.batch_size
+        if self.parallel and self.version.preprocessing.size > _SMALL_IMAGE:
+            return 1
+        return min(self.trunk.batch_size, self.top.batch_size)
 
     def embed(self, pixels: Pixels, *, wide: bool = False) -> Floats:
         return self.trunk.feed(self.top, pixels, wide=wide)

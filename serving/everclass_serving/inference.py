@@ -1,8 +1,8 @@
 """The queue between the event loop and the threads that decode images and run the model."""
 
 import asyncio
+import math
 import threading
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -42,9 +42,9 @@ class _Decoded(NamedTuple):
 class InferenceQueue:
     """Decodes images on `threads` threads, and runs each as its model prefers.
 
-    A model without batches runs on the thread that decoded the image, and over all `cores` if some
-    would idle. One with batches runs on a further thread, on whatever was decoded during its last
-    run. So no image ever waits for company.
+    A parallel model runs on those same threads, each taking its share of what waits, and over all
+    `cores` if some would idle. Any other runs on a further thread, on whatever was decoded during
+    its last run. So no image ever waits for company.
     """
 
     def __init__(self, cores: int, threads: int, max_pixels: int) -> None:
@@ -56,12 +56,15 @@ class InferenceQueue:
         self._all_cores = threading.Lock()
         self._lent_cores = 0
         self._batcher = ThreadPoolExecutor(1, "batch")
-        self._decoded: deque[_Decoded] = deque()
+        self._decoded: dict[Future[Result], _Decoded] = {}
+        self._taking = threading.Lock()
         self._room = threading.Semaphore(_MAX_DECODED)
 
     def enough_for(self, model: LoadedModel) -> int:
-        """How many images keep it busy: one for each thread, or one batch behind another."""
-        return max(_MIN_IMAGES_AT_A_TIME, self._threads, 2 * model.batch_size)
+        """How many images keep it busy: a batch for each thread, or one batch behind another."""
+        return max(
+            _MIN_IMAGES_AT_A_TIME, model.batch_size * (self._threads if model.parallel else 2)
+        )
 
     def put(self, model: LoadedModel, files: Sequence[bytes]) -> list[asyncio.Future[Result]]:
         """Queues images, each of which fails alone. Cancelling a result takes its image out."""
@@ -96,25 +99,30 @@ class InferenceQueue:
             self._schedule(_Decoded(model, digest_of(data), pixels, result))
 
     def _schedule(self, image: _Decoded) -> None:
-        if image.model.batch_size > 1:
+        model, backlog = image.model, len(self._unanswered)
+        share = min(model.batch_size, math.ceil(backlog / self._threads))
+        if not model.parallel:
             self._room.acquire()
-            self._decoded.append(image)
-            self._batcher.submit(self._run_next_batch)
-        elif len(self._unanswered) + self._lent_cores < self._cores:
+            self._decoded[image.result] = image
+            turn = self._batcher.submit(self._run_with_others, image, model.batch_size)
+            turn.add_done_callback(lambda _: self._room.release())
+        elif share > 1:
+            self._decoded[image.result] = image
+            self._pool.submit(self._run_with_others, image, share)  # once those queued are decoded
+        elif backlog + self._lent_cores < self._cores:
             with self._all_cores:
                 _run([image], wide=True)
         else:
             _run([image])
 
-    def _run_next_batch(self) -> None:
-        """Runs the oldest decoded images of one model, unless an earlier batch took them all."""
-        if not (waiting := self._decoded):
-            return
-        model, batch = waiting[0].model, list[_Decoded]()
-        while waiting and waiting[0].model is model and len(batch) < model.batch_size:
-            batch.append(waiting.popleft())
-        self._room.release(len(batch))
-        _run(batch)
+    def _run_with_others(self, image: _Decoded, batch_size: int) -> None:
+        """Runs an image with the oldest others of its model, unless an earlier batch took it."""
+        with self._taking:
+            if not self._decoded.pop(image.result, None):
+                return
+            others = [each for each in [*self._decoded.values()] if each.model is image.model]
+            batch = [self._decoded.pop(each.result) for each in others[: batch_size - 1]]
+        _run([image, *batch])
 
 
 def _run(batch: list[_Decoded], *, wide: bool = False) -> None:

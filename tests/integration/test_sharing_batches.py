@@ -22,7 +22,8 @@ def test_an_answer_does_not_depend_on_what_waits_beside_it(
 ):
     upload(index, {"red": 5, "green": 5, "blue": 5})
     publish_next(index, blobs, top_onnx=blobs.put(top))
-    monkeypatch.setattr(LoadedModel, "batch_size", 16)  # as on a GPU
+    monkeypatch.setattr(LoadedModel, "batch_size", 16)
+    monkeypatch.setattr(LoadedModel, "parallel", False)  # as on a GPU
     with client_of_own_service(settings, cores=1) as client, httpx.Client(timeout=60) as http:
 
         def ask(file):

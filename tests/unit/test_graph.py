@@ -73,7 +73,7 @@ def test_int8_beside_a_gpu_says_that_it_runs_on_the_cpu(runs):
 def test_a_driver_without_its_libraries_is_no_gpu(monkeypatch):
     pretend_driver(monkeypatch, libraries=False)
     engine = Engine("auto")
-    assert (engine.has_gpu, engine.load(IDENTITY).batch_size) == (False, 1)
+    assert (engine.has_gpu, engine.load(IDENTITY).provider) == (False, CPU)
     with pytest.raises(Unavailable, match="EVERCLASS_DEVICE=cpu"):
         Engine("cuda").load(IDENTITY)
 

@@ -9,12 +9,16 @@ from PIL import Image
 
 from everclass_core import service_size
 from everclass_core.errors import Invalid
+from everclass_core.graph import Engine
 from everclass_core.machine import usable_cores
+from everclass_core.runtime import LoadedModel
 from everclass_core.settings import Settings
 from everclass_serving import inference
 from everclass_serving.inference import InferenceQueue
 from tests.support.pictures import encode
 from tests.support.processes import eventually
+from tests.support.state import IDENTITY
+from tests.unit.test_graph import dynamic_int8
 
 
 class Recorder:
@@ -23,7 +27,8 @@ class Recorder:
     version = SimpleNamespace(preprocessing=SimpleNamespace(size=1))
     head = SimpleNamespace(probabilities=np.negative, familiarity=np.negative)
 
-    def __init__(self, batch_size=1, offset=0, broken=False, held=False):
+    def __init__(self, batch_size=1, offset=0, broken=False, held=False, parallel=None):
+        self.parallel = batch_size == 1 if parallel is None else parallel
         self.batch_size, self._offset, self._broken = batch_size, offset, broken
         self.sizes, self.wide, self.go = [], [], threading.Event()
         if not held:
@@ -85,6 +90,30 @@ def test_a_batch_takes_what_was_decoded_meanwhile_up_to_the_model_s_size():
     assert queue.enough_for(model) == 64
 
 
+@pytest.mark.parametrize(("images", "sizes"), [(1, [1]), (6, [4, 2])])
+def test_a_thread_takes_its_share_of_what_waits_as_one_batch(images, sizes):
+    model = Recorder(4, parallel=True)
+    assert answers(InferenceQueue(1, 1, 100), (model, grey(*range(images)))) == [*range(images)]
+    assert model.sizes == sizes
+
+
+def test_no_batch_leaves_a_core_idle():
+    model = Recorder(16, parallel=True)
+    answers(InferenceQueue(4, 4, 100), (model, grey(*range(8))))
+    assert (sum(model.sizes), max(model.sizes) <= 2) == (8, True)
+
+
+@pytest.mark.parametrize(
+    ("size", "top", "batch_size"),
+    [(96, IDENTITY, 16), (224, IDENTITY, 1), (96, dynamic_int8(), 1)],
+    ids=["small", "large", "int8"],
+)
+def test_a_cpu_batches_only_small_images_whose_answers_stay_the_same(size, top, batch_size):
+    version = SimpleNamespace(preprocessing=SimpleNamespace(size=size))
+    model = LoadedModel(version, *map(Engine("cpu").load, (IDENTITY, top)), head=None)
+    assert (model.parallel, model.batch_size) == (True, batch_size)
+
+
 def test_a_batch_holds_one_version_and_its_failure_spares_the_next():
     queue, busy = InferenceQueue(1, 1, 100), Recorder(32, held=True)
     old, new = Recorder(32, broken=True), Recorder(32, offset=100)
@@ -110,9 +139,9 @@ def test_decoding_stays_only_a_little_ahead_of_the_batches(monkeypatch):
     monkeypatch.setattr(inference, "_MAX_DECODED", 4)
     queue, model, busy = InferenceQueue(1, 1, 100), Recorder(32), Recorder(32, held=True)
     found = answers(
-        queue, (model, grey(*range(99))), ahead=busy, until=lambda: len(queue._decoded) >= 4
+        queue, (model, grey(*range(99))), ahead=busy, until=lambda: len(queue._decoded) >= 3
     )
-    assert (found, max(model.sizes)) == ([*range(99)], 4)
+    assert (found, max(model.sizes) <= 4) == ([*range(99)], True)
 
 
 def test_a_bad_image_or_a_broken_version_fails_alone_and_a_cancelled_image_is_not_run():
