@@ -22,7 +22,7 @@ MISSING_LIST = ".missing"
 """The file of a download that lists the images whose stored copy is damaged."""
 
 Metadata = dict[str, Any]
-Outputs = Literal["all", "basic"]
+Outputs = Literal["all", "basic", "numeric"]
 
 
 class Page(Record, Generic[Item]):

@@ -52,7 +52,7 @@ class DtypeChooser:
         self, version: Version, present: DtypeChoice | None, *, may_time: bool
     ) -> DtypeChoice:
         """Loads and warms a version. Raises only if its own graphs are needed, and fail."""
-        variant, own = self._index.variants.of(version), self._index.bases[version.base].precision
+        variant, own = self._index.variants.of(version), self._index.bases[version.base].dtype
         try:
             return self._variant(version, own, variant, present, may_time)
         except _Declined as declined:

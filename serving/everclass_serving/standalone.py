@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, compose, helper, numpy_helper
+from onnx import TensorProto, compose, helper, inliner, numpy_helper, version_converter
 
 from everclass_core.api import Metadata, Outputs
 from everclass_core.blobs import Blobs
@@ -15,11 +16,16 @@ from everclass_core.records import Version
 
 node = helper.make_node
 
-_MORE_OUTPUTS = {
+_OUTPUT_TYPES = {
+    "probabilities": TensorProto.FLOAT,
+    "label": TensorProto.STRING,
+    "unknown": TensorProto.BOOL,
     "accepted": TensorProto.BOOL,
     "familiarity": TensorProto.FLOAT,
     "class_id": TensorProto.INT64,
 }
+_LEFT_OUT = {"all": (), "basic": ("accepted", "familiarity", "class_id"), "numeric": ("label",)}
+_OLDEST_OPSET = 18  # the first in which a resize can smooth
 _LIKE_PILLOW: dict[str, Any] = {
     "mode": "cubic",
     "cubic_coeff_a": -0.5,
@@ -35,13 +41,13 @@ def standalone_onnx(
     outputs: Outputs = "all",
 ) -> bytes:
     """Joins the resize, the trunk, the top and the head into one graph."""
-    all_outputs = outputs == "all"
     trunk, top = (
         compose.add_prefix(onnx.load_from_string(blobs.get(digest)), prefix)
         for prefix, digest in (("trunk/", version.trunk_onnx), ("top/", version.top_onnx))
     )
     head = VersionHead.of(version, LinearHead.from_bytes(blobs.get(version.head)))
     labels = [each.label for each in version.classes]
+    wanted = {name: kind for name, kind in _OUTPUT_TYPES.items() if name not in _LEFT_OUT[outputs]}
     nodes = [
         *_squash("image", trunk.graph.input[0].name),
         *trunk.graph.node,
@@ -49,35 +55,41 @@ def standalone_onnx(
         *top.graph.node,
         *_classify(top.graph.output[0].name, len(head.columns) - len(labels)),
         *_familiarity(head),
-        *(_decide() if all_outputs else ()),
+        *(_decide() if "accepted" in wanted else ()),
+        *([node("Gather", ["labels", "best"], ["label"])] if "label" in wanted else ()),
     ]
-    constants = _constants(version, head)
     used = {name for each in nodes for name in each.input}
+    constants = ((k, np.asarray(v)) for k, v in _constants(version, head).items() if k in used)
+    weights = [
+        *trunk.graph.initializer,
+        *top.graph.initializer,
+        *(numpy_helper.from_array(values, name) for name, values in constants),
+    ]
     describe = helper.make_tensor_value_info
     graph = helper.make_graph(
         nodes,
         f"everclass-{version.id}",
-        [describe("image", TensorProto.UINT8, ["n", "height", "width", 3], "RGB, upright")],
         [
-            describe("probabilities", TensorProto.FLOAT, ["n", len(labels)]),
-            describe("label", TensorProto.STRING, ["n"]),
-            describe("unknown", TensorProto.BOOL, ["n"]),
-            *(describe(name, kind, ["n"]) for name, kind in _MORE_OUTPUTS.items() if all_outputs),
+            describe("image", TensorProto.UINT8, ["n", "height", "width", 3], "RGB, upright"),
+            # The weights are inputs until the end, which spares each conversion a copy of them.
+            *(describe(each.name, each.data_type, each.dims) for each in weights),
         ],
         [
-            *trunk.graph.initializer,
-            *top.graph.initializer,
-            *(numpy_helper.from_array(np.asarray(v), k) for k, v in constants.items() if k in used),
+            describe(name, kind, ["n", len(labels)] if name == "probabilities" else ["n"])
+            for name, kind in wanted.items()
         ],
     )
-    model = helper.make_model(
-        graph,
-        producer_name="everclass",
-        model_version=version.id,
-        ir_version=trunk.ir_version,
-        opset_imports={o.domain: o for o in (*trunk.opset_import, *top.opset_import)}.values(),
-        functions=[*trunk.functions, *top.functions],
+    model = _in_oldest_versions(
+        helper.make_model(
+            graph,
+            producer_name="everclass",
+            model_version=version.id,
+            opset_imports={o.domain: o for o in (*trunk.opset_import, *top.opset_import)}.values(),
+            functions=[*trunk.functions, *top.functions],
+        )
     )
+    del model.graph.input[1:], model.graph.value_info[:]
+    model.graph.initializer.extend(weights)
     notes = {
         "labels": json.dumps(labels),
         "class_ids": json.dumps([each.id for each in version.classes]),
@@ -85,11 +97,23 @@ def standalone_onnx(
             [(metadata or {}).get(each.id, {}) for each in version.classes]
         ),
         "version": str(version.id),
+        "image_size": str(version.preprocessing.size),
         "calibration": version.calibration.model_dump_json(),
         "preprocessing": version.preprocessing.model_dump_json(),
     }
     helper.set_model_props(model, notes)
     return bytes(model.SerializeToString())
+
+
+def _in_oldest_versions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Lowers the opset, unless a backbone's operator needs a later one, and then the IR version."""
+    with suppress(RuntimeError, version_converter.ConvertError):
+        plain = inliner.inline_selected_functions(
+            model, [("", "Gelu")], inline_schema_functions=True
+        )
+        model = version_converter.convert_version(plain, _OLDEST_OPSET)
+    model.ir_version = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    return model
 
 
 def _constants(version: Version, head: VersionHead) -> dict[str, Any]:
@@ -166,7 +190,6 @@ def _classify(embeddings: str, merged_rows: int) -> list[onnx.NodeProto]:
         if merged_rows
         else node("Identity", ["by_row"], ["probabilities"]),
         node("ArgMax", ["probabilities"], ["best"], axis=1, keepdims=0),
-        node("Gather", ["labels", "best"], ["label"]),
     ]
 
 

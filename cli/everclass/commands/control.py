@@ -108,7 +108,11 @@ def export(
     file: Annotated[Path, typer.Argument(dir_okay=False, help="The ONNX file to write.")],
     version: Annotated[int | None, typer.Option(min=1, show_default="the live one")] = None,
     outputs: Annotated[
-        Outputs, typer.Option(help="basic leaves out accepted, familiarity and class_id.")
+        Outputs,
+        typer.Option(
+            help="numeric leaves out label, for OpenCV; "
+            "basic leaves out accepted, familiarity and class_id."
+        ),
     ] = "all",
     int8: Annotated[bool, typer.Option("--int8", help="The variant that passed the gate.")] = False,
     url: Url = None,

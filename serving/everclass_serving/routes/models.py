@@ -20,7 +20,11 @@ _VERSIONS_AT_A_TIME = 10
 _BYTES = "application/octet-stream"
 
 WantedOutputs = Annotated[
-    Outputs, Query(description="`basic` is only `probabilities`, `label` and `unknown`.")
+    Outputs,
+    Query(
+        description="`numeric` leaves out `label`, for runtimes without strings. "
+        "`basic` is only `probabilities`, `label` and `unknown`."
+    ),
 ]
 InInt8 = Annotated[bool, Query(description="Its int8 variant, which only ONNX Runtime runs.")]
 DryRun = Annotated[bool, Query(description="Only say what would change.")]

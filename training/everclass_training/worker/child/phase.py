@@ -50,9 +50,9 @@ def run_phase(
         learner.embeddings = Embedder(settings, index).stored(parent).only(keys)
 
     read_pixels = pixel_reader(blobs, parent.image_size)
-    # In float32, torch and the served graphs agree. In any other precision, what torch computes
+    # In float32, torch and the served graphs agree. In any other dtype, what torch computes
     # must not be stored beside what they do.
-    exact = parent.precision == "float32"
+    exact = parent.dtype == "float32"
     torch_runs_trunk = exact and device.type != "cpu"  # on a CPU the served graph is faster
     inputs = Inputs(
         read_pixels,

@@ -108,7 +108,8 @@ class Runner:
             message = (
                 f"The stored copy of {image.name} is damaged, so it is left out: upload it again."
             )
-            return events.Progressed(JobWarning(code="damaged_image", message=message))
+            warning = JobWarning(code="damaged_image", message=message, image=digest)
+            return events.Progressed(warning)
         else:
             raise error  # its name stays out of the log, which no erasure reaches
         lost = describe(index, {digest})

@@ -82,7 +82,7 @@ class VariantKeeper:
         self, version: Version, base: Base, graphs: VariantGraphs | None, hold: Hold
     ) -> tuple[VariantGraphs | None, VariantVerdict]:
         if not _allows_variants(base):
-            raise NoVariant(f"The recipe asks for {base.precision}.")
+            raise NoVariant(f"The recipe asks for {base.dtype}.")
         images = sample(self._index, version)
         if len(images) < gate.MIN_IMAGES:
             return graphs, gate.too_few_images(version, len(images))
