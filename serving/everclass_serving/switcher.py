@@ -128,9 +128,8 @@ class Switcher:
             return
         if self._failed and self._failed[0] == wanted and time.monotonic() < self._failed[1]:
             return
-        version = self._index.versions[wanted]
         try:
-            choice = self._load(version, may_time=self.choice is None)
+            choice = self._load(self._index.versions[wanted], may_time=self.choice is None)
         except EverclassError as error:
             self._failed = (wanted, time.monotonic() + _RETRY_SECONDS)
             if error.message != self.load_error:

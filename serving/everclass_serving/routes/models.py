@@ -1,3 +1,4 @@
+import logging
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -12,6 +13,8 @@ from everclass_core.index.versions.history import kept_version
 from everclass_core.records import Breakdown, Version
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, follow_up
+
+log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -41,15 +44,21 @@ def list_models(context: Ctx, paging: Paged) -> Response:
     """Versions, rejected ones too. A page ends early once it has named 25,000 classes."""
     index = context.index
     numbers, cursor = paging.numbers(len(index.versions))
-    stored = _read_page(index, numbers)
-    if len(stored) < len(numbers):
-        cursor = str(numbers[len(stored)])
-    bare = [Version.model_validate(fields | {"classes": [], "rows": []}) for fields in stored]
-    classes = (fields["classes"] for fields in stored)
-    items = [
-        dict(info) | {"labels": [each["label"] for each in own], "classes": own}
-        for info, own in zip(_describe_all(index, bare), classes, strict=True)
-    ]
+    bare, classes, room = list[Version](), dict[int, Any](), _MAX_CLASSES_IN_A_PAGE
+    for number, text in index.versions.as_json(numbers, at_a_time=_VERSIONS_AT_A_TIME):
+        if room <= 0:
+            cursor = str(number)
+            break
+        try:  # the classes stay plain fields: a record for each would take most of the time
+            fields = from_json(text)
+            labels = [each["label"] for each in fields["classes"]]
+            bare.append(Version.model_validate(fields | {"classes": [], "rows": []}))
+        except (ValueError, KeyError, TypeError):
+            log.error("The record of version %d cannot be read: restore a backup.", number)
+        else:
+            classes[number] = {"labels": labels, "classes": fields["classes"]}
+            room -= len(labels)
+    items = [dict(info) | classes[info.version] for info in _describe_all(index, bare)]
     return Response(to_json({"items": items, "next": cursor}), media_type="application/json")
 
 
@@ -147,17 +156,8 @@ def _describe_switch(index: Index, switch: promotion.Switch, dry_run: bool) -> P
     )
 
 
-def _read_page(index: Index, numbers: range) -> list[dict[str, Any]]:
-    """Reads versions as plain fields: a record for each class would take most of the time."""
-    found, room = [], _MAX_CLASSES_IN_A_PAGE
-    for _, text in index.versions.as_json(numbers, at_a_time=_VERSIONS_AT_A_TIME):
-        found.append(from_json(text))
-        if (room := room - len(found[-1]["classes"])) <= 0:
-            break
-    return found
-
-
 def _describe(index: Index, version: Version) -> ModelInfo:
+    index.evaluations[version.id]  # raises if it is damaged, where a listing leaves it out
     return _describe_all(index, [version])[0]
 
 
@@ -190,4 +190,5 @@ def _describe_all(index: Index, versions: list[Version]) -> list[ModelInfo]:
             index.variants.many(versions),
             strict=True,
         )
+        if version.id in evaluations
     ]
