@@ -73,15 +73,12 @@ def test_old_runtimes_answer_as_the_service_does(devices, settings, index, blobs
     examples = [read_image(forms[name], size) for name in ("PNG", "CMYK", "counts, colour")]
     means = unit(top(trunk(np.concatenate(examples))))
     weight = 5 * unit(means - means.mean(axis=0))
-    upload(index, {"red": 5, "green": 5, "blue": 5})
-    publish_next(
-        index,
-        blobs,
-        trunk_onnx=blobs.put(graphs[0]),
-        top_onnx=blobs.put(graphs[1]),
-        head=blobs.put(LinearHead(weight, -weight @ means.mean(axis=0), means).to_bytes()),
-        preprocessing=Preprocessing(size=size),
+    head = LinearHead(weight, -weight @ means.mean(axis=0), means).to_bytes()
+    stored = dict(
+        zip(("trunk_onnx", "top_onnx", "head"), map(blobs.put, (*graphs, head)), strict=True)
     )
+    upload(index, {"red": 5, "green": 5, "blue": 5})
+    publish_next(index, blobs, preprocessing=Preprocessing(size=size), **stored)
     noise = np.random.default_rng(0).integers(0, 256, (1, 330, 250, 3), np.uint8)
     np.save(tmp_path / "not-resized.npy", noise)
     write_files(tmp_path / "images", {f"{at:03}": data for at, data in enumerate(forms.values())})

@@ -39,8 +39,9 @@ def model(nodes, kind, shape, *weights):
 
 def publish(index, blobs, *last):
     top = model([node("Identity", ["x"], ["y"])], TensorProto.FLOAT, ["n", 3])
+    graphs = {"trunk_onnx": blobs.put(trunk(last)), "top_onnx": blobs.put(top)}
     upload(index, {"red": 5, "green": 5, "blue": 5})
-    publish_next(index, blobs, trunk_onnx=blobs.put(trunk(last)), top_onnx=blobs.put(top))
+    publish_next(index, blobs, **graphs)
 
 
 @pytest.fixture
