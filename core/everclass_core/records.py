@@ -396,6 +396,8 @@ class LogEntry(Record):
     action: str
     detail: str
     version: int | None = Field(default=None, description="The version that it made live.")
+    image: str | None = Field(default=None, description="The id of the image that it edited.")
+    name: str | None = Field(default=None, description="Its file's name, which starts `detail`.")
 
 
 class Notification(Record):

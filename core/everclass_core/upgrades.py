@@ -37,6 +37,13 @@ def stored_tables(base: Base) -> dict[str, Any]:
     return base.recipe
 
 
+def logged_name(entry: LogEntry, digest: str) -> str | None:
+    """The file name under which an entry speaks of an image. It starts the entry's `detail`."""
+    if entry.image or entry.action not in ("delete", "relabel"):
+        return entry.name if entry.image == digest else None
+    return entry.detail.rpartition(f" ({digest[:12]})")[0] or None
+
+
 def made_for(version: Version) -> list[int]:
     """The batches whose jobs made a version. If they were not stored, the last that it covers."""
     return version.covers[-1:] if version.made_for is None else version.made_for

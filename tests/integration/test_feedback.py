@@ -1,9 +1,12 @@
 """Who sent feedback, and what the classify key may do with a kept image."""
 
+import asyncio
+
 import pytest
 from pydantic import SecretStr
 
 from everclass import Client
+from everclass_serving.routes import feedback
 from tests.support.pictures import shades
 from tests.support.service import client_of_own_service
 
@@ -44,11 +47,26 @@ def test_the_classify_key_neither_reads_a_kept_images_name_nor_deletes_it(manage
     photo.write_bytes(shades("yellow", [1])[0])
     image = manager.classify(photo).predictions[0].id
     manager.context.observer.flush()
-    scored = till.feedback(image, "red", learn=False)
+    scored = till.feedback_on_kept(image, "red", learn=False)
     assert "customer" not in scored.model_dump_json()
     assert [each.id for each in manager.review()] == [image]
 
-    taught = till.feedback(image, "red")
+    taught = till.feedback_on_kept(image, "red")
     assert "customer" not in taught.model_dump_json()
     assert manager.review() == []
     assert "a customer.png" in [each.name.split("/")[-1] for each in manager.images("red")]
+
+
+def test_an_image_erased_while_its_feedback_is_read_stays_erased(manager, blobs, monkeypatch):
+    (data,) = shades("red", [100])
+    digest, read_images = blobs.put(data), feedback.read_images
+
+    async def read_and_erase(*arguments):
+        images = await read_images(*arguments)
+        await asyncio.to_thread(manager.delete_image, digest, erase=True)
+        return images
+
+    monkeypatch.setattr(feedback, "read_images", read_and_erase)
+    answer = manager.feedback(data, "red")
+    assert (answer.batch, blobs.find(digest)) == (None, None)
+    assert "erased" in answer.not_stored

@@ -11,12 +11,12 @@ _ENTRIES_AT_A_TIME = 100
 
 
 def record(
-    tx: Transaction, actor: str, action: str, detail: str, version: int | None = None
+    tx: Transaction, actor: str, action: str, detail: str, version: int | None = None, **about: str
 ) -> None:
-    """`version` is the one that the action made live."""
+    """`version` is the one that the action made live, and `about` an edited `image` and `name`."""
     number = len(tx.log) + 1
     entry = LogEntry(id=number, actor=actor, action=action, detail=detail, version=version)
-    tx.log.put({number: entry})
+    tx.log.put({number: entry.but(**about)})
     if version is not None:
         notify(tx, Notification(type="version.live", data={"version": version, "action": action}))
 

@@ -1,13 +1,17 @@
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from everclass_core.api import Feedback
+from everclass_core.erasure import receiving
 from everclass_core.errors import Invalid
 from everclass_core.index.actions import feedback
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
+from everclass_core.index.history import Mark
 from everclass_core.labels import clean_label
 from everclass_serving.access import is_manager
 from everclass_serving.context import Ctx
@@ -16,6 +20,14 @@ from everclass_serving.routes.common import Actor, file_body
 
 router = APIRouter(tags=["feedback"])
 
+Learn = Annotated[bool, Query(description="Also keep it, to be learned in a group.")]
+
+
+def _storing_since(context: Ctx, learn: Learn = True) -> Iterator[Mark | None]:
+    """From before the image is read, so that an erasure meanwhile holds. None if it is not kept."""
+    with receiving(context.blobs) if learn else nullcontext() as began:
+        yield began
+
 
 @router.post("/feedback", openapi_extra=file_body("image/*", required=False))
 async def give_feedback(
@@ -23,7 +35,7 @@ async def give_feedback(
     context: Ctx,
     actor: Actor,
     label: Annotated[str, Query(description="The image's true label, of a known class.")],
-    learn: Annotated[bool, Query(description="Also keep it, to be learned in a group.")] = True,
+    since: Annotated[Mark | None, Depends(_storing_since, scope="function")],
     image: Annotated[
         str | None, Query(description="A kept image's id, in place of a body.")
     ] = None,
@@ -50,9 +62,10 @@ async def give_feedback(
         true = index.read(lambda state: Catalog(state).known_class(label))
         batch: int | None = None
         why_not: str | None = "learn=false"
-        if learn:
+        if since:
             upload = Upload(name, label, context.blobs.put(data), len(data))
-            batch, why_not = feedback.gather(index, upload, context.settings.feedback_group, actor)
+            group = context.settings.feedback_group
+            batch, why_not = feedback.gather(index, upload, group, actor, since)
         correct = prediction.class_id == true.id
         index.traffic.count_feedback(version, true.id, right=correct)
         if batch or (image and manages):

@@ -8,7 +8,9 @@ from everclass_core.index.versions.freshness import pending_work
 from everclass_core.index.versions.live import make_live
 
 
-def conclude(tx: Transaction, actor: str, action: str, detail: str, before: int | None) -> Effect:
+def conclude(
+    tx: Transaction, actor: str, action: str, detail: str, before: int | None, **about: str
+) -> Effect:
     """Let the live version and the jobs follow the catalog. `before` was live when it began."""
     live = tx.live_version()
     after = make_live(tx, live).id if live else None
@@ -16,7 +18,7 @@ def conclude(tx: Transaction, actor: str, action: str, detail: str, before: int 
         if (job.state, job.awaits) == ("waiting", "quick"):
             queue.apply(tx, job.id, events.CatalogEdited())
     queue.requeue_unlearned(tx)
-    record(tx, actor, action, detail, after if after != before else None)
+    record(tx, actor, action, detail, after if after != before else None, **about)
     return describe_effect(tx, before)
 
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
+from everclass_core.index.history import Mark
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
 from everclass_core.index.storage.index import Index
@@ -16,7 +17,7 @@ from everclass_core.records import Batch, Job, utc_now
 
 
 def gather(
-    index: Index, upload: Upload, group_size: int, actor: str = "unknown"
+    index: Index, upload: Upload, group_size: int, actor: str = "unknown", since: Mark | None = None
 ) -> tuple[int | None, str | None]:
     """Add an image to the open feedback batch. Returns that batch, or else why it was left out.
 
@@ -25,7 +26,7 @@ def gather(
 
     def step(tx: Transaction) -> tuple[int | None, str | None]:
         label = Catalog(tx).known_class(upload.label).label
-        arrivals = Arrivals(tx, [upload])
+        arrivals = Arrivals(tx, [upload], since)
         if not arrivals.accepted:
             conflict = arrivals.conflicts[0].reason if arrivals.conflicts else None
             return None, conflict or "duplicate: the image is already here"

@@ -66,7 +66,7 @@ def relabel(index: Index, job_id: int, actor: str) -> Job:
     def step(tx: Transaction) -> Job:
         catalog, (job, batch) = Catalog(tx), _held(tx, job_id)
         for dispute in job.disputes:
-            # Either class may have been merged or removed since, and any photo deleted.
+            # Either class may have been merged or removed since, and any photo edited.
             given, suggested = map(
                 catalog.successor, (dispute.class_id, dispute.suggested_class_id)
             )
@@ -74,7 +74,7 @@ def relabel(index: Index, job_id: int, actor: str) -> Job:
             moved = {
                 key: image.but(class_by_batch=image.class_by_batch | {batch: suggested})
                 for key, image in images.items()
-                if given and image.class_by_batch.get(batch) == given
+                if given and image.class_by_batch.get(batch) == given != image.confirmed_as
             }
             if moved and suggested is None:
                 raise Conflict(
