@@ -59,7 +59,7 @@ def version_rows(index: Index, numbers: Sequence[int]) -> list[VersionRow]:
         states, origins = _states(state, versions), origins_from_log(state, versions)
         in_service = {each.id: each.label for each in live.classes} if live else {}
         rows = []
-        for version in versions:
+        for version in (each for each in versions if each.id in evaluations):
             newest, own = version.new_class_ids, {each.id for each in version.classes}
             known = own | {catalog.successor(each) for each in own - in_service.keys()}
             lacks = [label for each, label in in_service.items() if each not in known]

@@ -112,7 +112,8 @@ def test_swapped_labels_make_no_quick_version_and_spare_the_batch_beside_them(se
     lanes.upload(red=("green", 99), green=("red", 99))
     lanes.upload(blue=10)
     assert lanes.quick().covers == [1, 3]
-    assert lanes.index.jobs[2].quick.outcome == "rejected"
+    job = lanes.index.jobs[2]
+    assert job.held if frozen else job.quick.outcome == "rejected"  # 3 exemplars judge no label
     lanes.phase()
     assert job_states(lanes.index) == ["succeeded", "rejected", "succeeded"]
     assert lanes.index.batches[2].state == "aside"

@@ -9,6 +9,7 @@ from everclass_core.index.storage.schema import State
 from everclass_core.index.versions.publishing import Snapshot
 from everclass_core.settings import Settings
 from everclass_training.worker.heartbeat import Heartbeat
+from everclass_training.worker.lanes.screening import screen_labels
 from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.publisher import Publisher
@@ -24,6 +25,8 @@ class HeadLane:
         predictor = Predictor(self._embedder, heartbeat)
         publisher = Publisher(self._settings, self._index, predictor, claim)
         publisher.catch_up()
+        if screen_labels(self._index, predictor, claim):
+            return
         if self._index.read(partial(_can_make_version, claim)):
             publisher.publish()
         else:
@@ -41,5 +44,5 @@ def _can_make_version(claim: claims.Claim, state: State) -> bool:
         return False
     snapshot = Snapshot.of(state, claim.batches)
     base = state.working_base(snapshot.live)
-    informative = base is not None and (base.pretrained or base.frozen or base.phases > 0)
+    informative = base is not None and base.is_informative
     return informative and len(Catalog(state).taught_classes(snapshot.covers)) >= 2
