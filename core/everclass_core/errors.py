@@ -24,6 +24,10 @@ class NotFound(EverclassError):
     status = 404
 
 
+class TooSlow(EverclassError):
+    status = 408
+
+
 class Conflict(EverclassError):
     status = 409
 
@@ -32,12 +36,20 @@ class TooLarge(EverclassError):
     status = 413
 
 
+class UnsupportedEncoding(EverclassError):
+    status = 415
+
+
 class Invalid(EverclassError):
     status = 422
 
 
 class Overloaded(EverclassError):
     status = 429
+
+
+class HeadersTooLarge(EverclassError):
+    status = 431
 
 
 class Unavailable(EverclassError):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from redis import RedisError
 
 from everclass_core.api import Metadata
+from everclass_core.index.actions.metadata import all_metadata
 from everclass_core.index.storage.index import Index
 
 _POLL_SECONDS = 0.2
@@ -30,7 +31,7 @@ class MetadataCopy:
     def catch_up(self) -> None:
         if (revision := self._index.metadata_revision.get()) != self._revision:
             with self._lock:
-                self.by_class = {int(key): row.values for key, row in self._index.metadata.scan()}
+                self.by_class = all_metadata(self._index)
                 self._revision = revision
 
     def _follow(self) -> None:

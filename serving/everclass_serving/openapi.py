@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from everclass_serving.access import role_needed
+
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _FILE_TYPES = ("image/", "application/zip", "application/x-tar", "application/gzip")
 
@@ -19,4 +21,8 @@ def for_generators(document: dict[str, Any]) -> dict[str, Any]:
         for body in (operation.get("requestBody", {}), *operation["responses"].values()):
             if any(kind.startswith(_FILE_TYPES) for kind in body.get("content", ())):
                 body["content"] |= _BYTES
+    document["components"]["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
+    for path, operations in document["paths"].items():
+        for operation in operations.values() if role_needed(path) != "anyone" else ():
+            operation["security"] = [{"HTTPBearer": []}]
     return document

@@ -2,11 +2,14 @@
 
 import gc
 import os
+import resource
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import bentoml
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.config import HTTP_PROTOCOLS
 
 from everclass_core.api import Classification
 from everclass_core.lifetime import when_orphaned
@@ -18,7 +21,9 @@ from everclass_serving.context import Context
 from everclass_serving.launch import PARENT_PID_VARIABLE
 
 settings = load_settings()
-api = create_api()
+api = create_api(settings)
+# BentoML passes uvicorn no choice of protocol, and imports this module before it starts uvicorn.
+HTTP_PROTOCOLS["auto"] = "everclass_serving.protocol:HttpProtocol"
 
 
 class ApiFirst:
@@ -56,6 +61,11 @@ class Everclass:
         if parent := os.environ.get(PARENT_PID_VARIABLE):
             when_orphaned(int(parent), lambda: os.kill(os.getpid(), signal.SIGKILL))
         configure_logs(settings)
+        with suppress(
+            ValueError, OSError
+        ):  # or a thousand idle connections would shut out the rest
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         # A full collection would otherwise walk every module, and stop all requests meanwhile.
         gc.collect()
         gc.freeze()

@@ -1,4 +1,4 @@
-"""Keeping a replica's processes in step, as far as a client can tell."""
+"""Making a replica's processes seem to swap versions all at once."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ PATIENCE_SECONDS = 10.0  # another process may be dead, or unable to load the ve
 _POLL_SECONDS = 0.02
 
 
-class InStep:
+class WaitForSiblings:
     """After a swap, holds back answers that manage until every process has swapped too.
 
     Otherwise a client told that its job is done could ask next on a connection to another process,
@@ -28,12 +28,12 @@ class InStep:
             await self._app(scope, receive, send)
             return
 
-        async def send_in_step(message: Message) -> None:
+        async def send_after_swap(message: Message) -> None:
             if message["type"] == "http.response.start" and message["status"] < 400:
                 await self._wait_for_siblings(scope)
             await send(message)
 
-        await self._app(scope, receive, send_in_step)
+        await self._app(scope, receive, send_after_swap)
 
     async def _wait_for_siblings(self, scope: Scope) -> None:
         context, deadline = scope["app"].state.context, time.monotonic() + PATIENCE_SECONDS

@@ -82,26 +82,27 @@ def test_images_as_base64_in_json(http):
 
 
 @pytest.mark.parametrize(
-    ("call", "body", "status", "ignored"),
+    ("call", "body", "words"),
     [
-        ("POST /v1/classify?version=1&top_k=1", {"content": swatch("red")}, 200, ["version"]),
-        ("POST /v1/classify", {"files": {"files": swatch("red")}, "data": {"k": 1}}, 200, ["k"]),
-        ("POST /v1/classify", {"json": {"imgs": []}}, 422, ["imgs"]),
-        ("GET /v1/jobs?limit=1&state=queued&page=2", {}, 200, ["state", "page"]),
-        ("PATCH /v1/classes/99?id=1", {"json": {"label": "a", "lable": "b"}}, 404, ["id", "lable"]),
-        ("POST /v1/rebuild", {"json": {"recipe": 3, "recipie": "x"}}, 422, ["recipie"]),
-        ("GET /v1/jobs?limit=1", {}, 200, None),
+        ("POST /v1/classify?topk=1", {"content": swatch("red")}, "did you mean `top_k`?"),
+        ("POST /v1/classify?version=2", {"content": swatch("red")}, "no parameter 'version'"),
+        ("POST /v1/classify", {"files": {"files": swatch("red")}, "data": {"topK": 1}}, "`top_k`"),
+        ("POST /v1/classify", {"json": {"imgs": []}}, "did you mean `images`?"),
+        ("POST /v1/classify", {"json": {"images": [{"data": "", "nam": "a"}]}}, "`name`"),
+        ("POST /v1/batches?label=a&dryrun=true", {"content": noise(1)}, "`dry_run`"),
+        ("GET /v1/jobs?limit=1&page=2", {}, "use one of cursor, limit, order"),
+        ("GET /v1/status?a%0D%0Ab=1", {}, "no parameter 'a\\r\\nb'"),
+        ("PATCH /v1/classes/1", {"json": {"label": "a", "metdata": {}}}, "`metadata`"),
+        ("POST /v1/rebuild", {"json": {"recipie": "x"}}, "`recipe`"),
+        ("POST /v1/models/1/promote", {"json": {"dry_run": True}}, "options go in the URL"),
     ],
 )
-def test_a_reply_names_what_it_ignored(http, call, body, status, ignored):
+def test_an_unknown_name_is_refused_with_the_nearest(http, settings, call, body, words):
+    before = state(http, settings)
     response = http.request(*call.split(), **body)
-    assert (response.status_code, response.json().get("ignored")) == (status, ignored)
-    assert response.headers.get("X-Everclass-Ignored") == (ignored and ", ".join(ignored))
-
-
-def test_an_ignored_name_stays_text_in_its_header(http):
-    response = http.get("/v1/models/1/onnx?a%0D%0Ab%E8%A5%BF=1")
-    assert response.headers["X-Everclass-Ignored"] == "a%0D%0Ab%E8%A5%BF"
+    assert response.status_code == 422
+    assert words in response.json()["error"]["message"]
+    assert state(http, settings) == before
 
 
 def test_bentomls_own_client(http, tmp_path):
@@ -128,8 +129,8 @@ def test_a_url_in_place_of_a_file_is_not_fetched(http):
         ("POST", "/v1/classify?top_k=0", noise(0), 422, "bad_request"),
         ("POST", "/v1/classify", b'{"images": ["http://127.0.0.1/a.png"]}', 422, "bad_image"),
         ("POST", "/v1/classify", b'{"images": 3}', 422, "bad_request"),
-        ("POST", "/v1/classify", b'{"pictures": []}', 422, "no_image"),
-        ("POST", "/v1/classify", b'{"images": [' + b"0," * 30_000 + b"0]}", 413, "too_large"),
+        ("POST", "/v1/classify", b'{"images": []}', 422, "no_image"),
+        ("POST", "/v1/classify", b'{"images": [' + b"0," * 60_000 + b"0]}", 413, "too_large"),
         ("POST", "/v1/batches?encoding=klingon", noise(0), 422, "bad_encoding"),
         (
             "POST",

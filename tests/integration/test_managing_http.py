@@ -103,7 +103,9 @@ def test_the_exported_file_answers_as_the_service_does(client, lanes, tmp_path):
         session = onnxruntime.InferenceSession(
             tmp_path / "model.onnx", providers=["CPUExecutionProvider"]
         )
-        probabilities, best, unknown = session.run(None, {"image": pixels})
+        probabilities, best, unknown = session.run(
+            ["probabilities", "label", "unknown"], {"image": pixels}
+        )
         served = client.classify(*images).predictions
         assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == labels
         assert best.tolist() == [each.label for each in served]

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import io
 import json
 import uuid
 
@@ -9,6 +10,7 @@ import httpx
 import numpy as np
 import pytest
 import tritonclient.http as triton
+from PIL import Image
 from tritonclient.utils import InferenceServerException
 
 from everclass_core.settings import Settings
@@ -114,6 +116,41 @@ def test_outputs_may_mix_json_and_binary(server):
     assert (values(result, "label"), values(result, "class_id")) == (["green", "red"], [2, 1])
 
 
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)], ids=["NHWC", "NCHW"])
+def test_pixels_get_the_answers_of_their_files(server, axes, binary):
+    pictures = [Image.open(io.BytesIO(each)).convert("RGB").resize((24, 16)) for each in FILES]
+    files = [io.BytesIO() for _ in pictures]
+    for picture, file in zip(pictures, files, strict=True):
+        picture.save(file, "PNG")
+    pixels = np.stack(pictures).transpose(axes)
+    tensor = triton.InferInput("image", list(pixels.shape), "UINT8")
+    tensor.set_data_from_numpy(pixels, binary_data=binary)
+    result = server.infer("everclass", [tensor], headers=key())
+    expected = server.infer("everclass", images([f.getvalue() for f in files]), headers=key())
+    for name in ("label", "confidence", "familiarity"):
+        assert values(result, name) == pytest.approx(values(expected, name), abs=1e-5)
+
+
+def test_uint8_may_be_one_nested_image_or_the_bytes_of_a_file(http):
+    red = np.asarray(Image.open(io.BytesIO(swatch("red"))).convert("RGB"))
+    for data in (red, np.frombuffer(swatch("red"), np.uint8)):
+        answer = http.post(INFER, **in_json(data.tolist(), data.shape, datatype="UINT8")).json()
+        assert answer["outputs"][0]["data"] == ["red"]
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_the_classification_extension_gives_the_top_classes(http, server, binary):
+    v1 = http.post("/v1/classify?top_k=2", files=[("files", each) for each in FILES]).json()
+    wanted = triton.InferRequestedOutput("confidence", binary_data=binary, class_count=2)
+    result = server.infer("everclass", images(FILES), outputs=[wanted], headers=key())
+    for row, prediction in zip(result.as_numpy("confidence"), v1["predictions"], strict=True):
+        for text, guess in zip(row, prediction["top"], strict=True):
+            score, index, label = (text.decode() if binary else text).split(":")
+            assert (int(index), label) == (guess["class_id"], guess["label"])
+            assert float(score) == pytest.approx(guess["confidence"], abs=1e-5)
+
+
 def test_a_file_may_be_the_whole_body(http):
     header = "Inference-Header-Content-Length"
     response = http.post(INFER, content=swatch("red"), headers={header: "0"})
@@ -123,13 +160,12 @@ def test_a_file_may_be_the_whole_body(http):
     assert values(result, "label") == ["red"]
 
 
-def test_plain_json_may_nest_and_hears_what_was_ignored(http):
+def test_plain_json_may_nest(http):
     extras = {"parameters": {"priority": 1}, "outputs": [{"name": "label"}], "model_name": "x"}
-    assert http.post(INFER, **in_json([[RED], [RED]], [2, 1], extras, colour=1)).json() == {
+    assert http.post(INFER, **in_json([[RED], [RED]], [2, 1], extras)).json() == {
         "model_name": "everclass",
         "model_version": "2",
         "outputs": [{"name": "label", "datatype": "BYTES", "shape": [2], "data": ["red", "red"]}],
-        "ignored": ["priority", "colour"],
     }
 
 
@@ -172,7 +208,7 @@ def test_before_the_first_model_only_the_server_is_ready(settings):
         ({"json": {"inputs": []}}, 422, "Send one input"),
         (in_json(name="pixels"), 422, "Send one input"),
         (in_json([0.5], datatype="FP32"), 422, "of type BYTES"),
-        (in_json([0] * 30_000, datatype="FP32"), 413, "of type BYTES"),
+        (in_json([{"a": 0}] * 30_000, datatype="FP32"), 413, "of type BYTES"),
         (in_json([1]), 422, "string of base64"),
         (in_json(["photos/a.png"]), 422, "image-0: it is not base64"),
         (in_json([RED, "dGV4dA=="], [2]), 422, "image-1: not an image"),
@@ -181,7 +217,13 @@ def test_before_the_first_model_only_the_server_is_ready(settings):
         (in_json(shape=[-1]), 422, "shape.0"),
         (in_json([], [0]), 422, "holds no image"),
         (in_json(shape=[1001]), 413, "at most 1000"),
-        (in_json(request={"outputs": [{"name": "logits"}]}), 422, "no output `logits`"),
+        (in_json(request={"outputs": [{"name": "logits"}]}), 422, "no output 'logits'"),
+        (in_json(request={"output": []}), 422, "did you mean `outputs`?"),
+        (in_json([0, 0, 256], [1, 1, 3], datatype="UINT8"), 422, "from 0 to 255"),
+        (in_json([0, 0, 0.5], [1, 1, 3], datatype="UINT8"), 422, "from 0 to 255"),
+        (in_json([0] * 4, [1, 1, 3], datatype="UINT8"), 422, "does not fit 4 values"),
+        (in_json([0] * 8, [2, 2, 2], datatype="UINT8"), 422, "not one of images"),
+        (in_json([], [1001, 1, 1, 3], datatype="UINT8"), 413, "at most 1000"),
         (in_json(parameters={"shared_memory_region": "a"}), 422, "shared_memory_region"),
         (in_binary(swatch("red")), 422, "length before it"),
         (in_binary(prefixed(swatch("red")), size=3), 422, "binary_data_size"),

@@ -92,9 +92,8 @@ def test_who_may_do_what(lanes, settings, keyed):
         def status(route, key=None, **headers):
             headers = {name.replace("_", "-"): value for name, value in headers.items()}
             headers |= {"Authorization": f"Bearer {key}"} if key else {}
-            return httpx.post(
-                f"{url}/v1/{route}", content=swatch("red"), headers=headers
-            ).status_code
+            content = b"" if route == "pause" else swatch("red")
+            return httpx.post(f"{url}/v1/{route}", content=content, headers=headers).status_code
 
         if keyed:
             routes = ("classify", "feedback?label=red&learn=false", "batches?label=red", "pause")

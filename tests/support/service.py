@@ -1,22 +1,56 @@
 """The API on a real socket, but in the test's process: it starts at once, and can be patched."""
 
 import threading
+import uuid
 from contextlib import contextmanager
 
+import httpx
 import uvicorn
 
 from everclass import Client
+from everclass_core.blobs import Blobs
+from everclass_core.index.storage.index import Index
+from everclass_core.settings import Settings
 from everclass_serving.api import create_api
 from everclass_serving.context import Context
+from everclass_serving.protocol import HttpProtocol
 from tests.support.processes import eventually, free_port
+from tests.support.state import publish_next, upload
+
+
+@contextmanager
+def http_of_own_service(settings, **changes):
+    """Plain HTTP to a service whose hand-made version 1 knows red, green and blue."""
+    index = Index(settings)
+    upload(index, {"red": 5, "green": 5, "blue": 5})
+    publish_next(index, Blobs.of(settings))
+    with (
+        client_of_own_service(settings, **changes) as client,
+        httpx.Client(base_url=client.url, timeout=120) as http,
+    ):
+        http.context = client.context
+        yield http
+
+
+def own_settings(redis_server, folder, **more):
+    """As the fixture `settings`, for a service that a whole module shares."""
+    return Settings(
+        redis_url=redis_server.url,
+        namespace=uuid.uuid4().hex,
+        blob_url=str(folder / "blobs"),
+        work_dir=folder / "work",
+        **more,
+    )
 
 
 @contextmanager
 def client_of_own_service(settings, **changes):
-    api, port = create_api(), free_port()
-    context = api.state.context = Context(settings.model_copy(update=changes))
+    settings = settings.model_copy(update=changes)
+    api, port = create_api(settings), free_port()
+    context = api.state.context = Context(settings)
     context.start()
-    server = uvicorn.Server(uvicorn.Config(api, port=port, log_config=None, loop="asyncio"))
+    config = uvicorn.Config(api, port=port, log_config=None, loop="asyncio", http=HttpProtocol)
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:

@@ -5,8 +5,34 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess, values
 
+_FILE_BYTES = 2**20  # room for 5,000 series
+
+
+def _claim_shared_files() -> str | None:
+    """Fills this process's files with zeros, and returns their folder if metrics are shared.
+
+    The library maps sparse files, in which a new series on a full disk would be a bus error.
+    """
+    if (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")) is None:
+        return None
+    paths = [
+        Path(folder, f"{k}_{os.getpid()}.db") for k in ("counter", "histogram", "gauge_liveall")
+    ]
+    try:
+        for path in paths:
+            with path.open("ab") as file:
+                file.write(bytes(max(0, _FILE_BYTES - file.tell())))
+    except OSError:  # full already, so this process counts in its own memory
+        for path in paths:
+            path.unlink(missing_ok=True)
+        values.ValueClass = values.MutexValue
+        return None
+    return folder
+
+
+_SHARED_FOLDER = _claim_shared_files()
 _OWN = CollectorRegistry()
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
@@ -25,7 +51,7 @@ _serving = Gauge(
     multiprocess_mode="liveall",
     registry=_OWN,
 )
-_precision = Gauge(
+_dtype = Gauge(
     "everclass_serving_precision",
     "1 for the precision in which a process serves, and 0 for those that it has left.",
     ["precision"],
@@ -55,8 +81,11 @@ def note_serving(version: int, provider: str) -> None:
     _swaps.inc()
 
 
-def note_precision(precision: str) -> None:
-    _move(_precision, precision, 1, left_behind=0)
+def note_dtype(dtype: str) -> None:
+    _move(_dtype, dtype, 1, left_behind=0)
+
+
+note_precision = note_dtype
 
 
 def _move(gauge: Gauge, label: str, value: float, left_behind: float) -> None:
@@ -75,10 +104,10 @@ def processes_serving(version: int) -> int:
 
 
 def process_registry() -> CollectorRegistry:
-    if (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")) is None:
+    if _SHARED_FOLDER is None:
         return _OWN
     # A killed process cannot withdraw its gauge, and would seem to serve an old version for ever.
-    for file in Path(folder).glob("gauge_liveall_*.db"):
+    for file in Path(_SHARED_FOLDER).glob("gauge_liveall_*.db"):
         try:
             os.kill(int(file.stem.rpartition("_")[2]), 0)
         except ProcessLookupError:

@@ -1,8 +1,8 @@
 """The JSON of the Open Inference Protocol, and the one model that is offered through it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt
 
 MODEL, INPUT = "everclass", "image"
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -20,40 +20,42 @@ OUTPUTS = {
 """Fields of a prediction, and their data types."""
 
 
-class _Open(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-
-class InputParameters(_Open):
+class InputParameters(BaseModel):
     binary_data_size: NonNegativeInt | None = None
+    content_type: str | None = None  # MLServer's clients state it
 
 
-class Input(_Open):
+class Input(BaseModel):
     name: str
     datatype: str
     shape: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(max_length=8)
-    data: JsonValue = None
+    data: Any = None
     parameters: InputParameters | None = None
 
 
-class OutputParameters(_Open):
+class OutputParameters(BaseModel):
     binary_data: bool | None = None
+    classification: NonNegativeInt = 0
 
 
-class RequestedOutput(_Open):
+class RequestedOutput(BaseModel):
     name: str
     parameters: OutputParameters | None = None
 
 
-class RequestParameters(_Open):
+class RequestParameters(BaseModel):
     binary_data_output: bool = False
+    # Hints from Triton's and MLServer's clients, which cannot change an answer.
+    priority: int | None = None
+    timeout: int | None = None
+    content_type: str | None = None
 
 
-class InferenceRequest(_Open):
+class InferenceRequest(BaseModel):
     id: str | None = Field(default=None, max_length=1024)
     model_name: str | None = None  # KServe's client repeats it here
-    inputs: list[Input]
-    outputs: list[RequestedOutput] | None = None
+    inputs: list[Input] = Field(max_length=8, fail_fast=True)
+    outputs: list[RequestedOutput] | None = Field(default=None, max_length=64)
     parameters: RequestParameters | None = None
 
 
@@ -120,15 +122,18 @@ class InferenceError(BaseModel):
     code: str
 
 
-_STRINGS = {"type": "array", "items": {"type": "string"}}
 _IMAGES = {
     "title": "InputTensor",
     "type": "object",
     "properties": {
         "name": {"type": "string", "enum": [INPUT]},
-        "datatype": {"type": "string", "enum": ["BYTES"]},
+        "datatype": {"type": "string", "enum": ["BYTES", "UINT8"]},
         "shape": {"type": "array", "items": {"type": "integer"}},
-        "data": _STRINGS | {"description": "Image files in base64."},
+        "data": {
+            "type": "array",
+            "items": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+            "description": "Image files in base64, or UINT8 pixels.",
+        },
     },
     "required": ["name", "datatype", "shape", "data"],
 }

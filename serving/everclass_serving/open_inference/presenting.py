@@ -20,9 +20,16 @@ _NUMPY_TYPES = {"FP32": "<f4", "INT64": "<i8", "BOOL": "?"}
 
 def present(answer: Classification, inference: Inference) -> Response:
     tensors, binary = [], []
-    for name, as_binary in inference.outputs.items():
-        values = [getattr(each, name) for each in answer.predictions]
-        tensor = OutputTensor(name=name, datatype=OUTPUTS[name], shape=[len(values)])
+    count = len(answer.predictions)
+    for name, (as_binary, top_k) in inference.outputs.items():
+        values: list[Any]
+        if top_k:
+            guesses = (guess for each in answer.predictions for guess in each.top[:top_k])
+            values = [f"{each.confidence:f}:{each.class_id}:{each.label}" for each in guesses]
+            tensor = OutputTensor(name=name, datatype="BYTES", shape=[count, len(values) // count])
+        else:
+            values = [getattr(each, name) for each in answer.predictions]
+            tensor = OutputTensor(name=name, datatype=OUTPUTS[name], shape=[count])
         if as_binary:
             binary.append(_pack(values, tensor.datatype))
             tensor.parameters = {"binary_data_size": len(binary[-1])}

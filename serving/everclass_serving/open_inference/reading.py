@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, JsonValue, ValidationError
+import numpy as np
 
 from everclass_core.errors import Invalid, TooLarge
 from everclass_serving.classifier import MAX_IMAGES, NamedImage
@@ -14,34 +16,45 @@ from everclass_serving.open_inference.messages import (
     OUTPUTS,
     InferenceRequest,
     Input,
+    OutputParameters,
 )
-from everclass_serving.uploads.json_images import _MAX_VALUES, _decoded
+from everclass_serving.uploads.json_images import from_base64
+from everclass_serving.validation import parse_json, unknown_name
 
-_ADVICE = f"Send one input, `{INPUT}`, of type BYTES, with an image file in each element."
-# To pass over one of these would give the client something other than it expects.
-_UNSUPPORTED = ("classification", "shared_memory_region")
+MAX_JSON_VALUES = 1_000_000  # the pixels of a 640x480 image; larger ones go as binary data
+
+_ADVICE = (
+    f"Send one input, `{INPUT}`: of type BYTES with an image file in each element, or of type "
+    "UINT8 with RGB pixels, shaped [n, height, width, 3] and best sent as binary data."
+)
+_RANKED_OUTPUTS = ("confidence", "label", "class_id")
+
+
+class WantedOutput(NamedTuple):
+    binary: bool
+    top_k: int = 0  # of Triton's classification extension
 
 
 @dataclass(frozen=True)
 class Inference:
     images: list[NamedImage]
-    outputs: dict[str, bool]  # for each, whether it goes as binary data
+    outputs: dict[str, WantedOutput]
     id: str | None
-    ignored: list[str]
 
 
 def read_inference(body: bytes, json_length: str | None) -> Inference:
     end = _end_of_json(body, json_length)
     if json_length is not None and end == 0:  # the extension's raw request: the body is one file
-        return Inference([(f"{INPUT}-0", body)], dict.fromkeys(OUTPUTS, True), None, [])
-    request = _parse(body[:end])
-    if [(each.name, each.datatype) for each in request.inputs] != [(INPUT, "BYTES")]:
+        return Inference([(f"{INPUT}-0", body)], dict.fromkeys(OUTPUTS, WantedOutput(True)), None)
+    request = parse_json(InferenceRequest, body[:end], _ADVICE, MAX_JSON_VALUES)
+    inputs = [(each.name, each.datatype) for each in request.inputs]
+    if inputs not in ([(INPUT, "BYTES")], [(INPUT, "UINT8")]):
         raise Invalid("bad_request", _ADVICE)
-    ignored = list(_unknown_fields(request))
-    if refused := [name for name in ignored if name in _UNSUPPORTED]:
-        raise Invalid("bad_request", f"Leave out `{refused[0]}`: this service lacks its extension.")
-    images = _images(request.inputs[0], memoryview(body)[end:])
-    return Inference(images, _wanted_outputs(request), request.id, ignored)
+    (tensor,), binary = request.inputs, memoryview(body)[end:]
+    _check_binary_size(tensor, binary)
+    files = _files(tensor, binary) if tensor.datatype == "BYTES" else _pixel_files(tensor, binary)
+    images = [(f"{INPUT}-{at}", file) for at, file in enumerate(files)]
+    return Inference(images, _wanted_outputs(request), request.id)
 
 
 def _end_of_json(body: bytes, stated: str | None) -> int:
@@ -52,31 +65,7 @@ def _end_of_json(body: bytes, stated: str | None) -> int:
     return int(stated)
 
 
-def _parse(text: bytes) -> InferenceRequest:
-    # Millions of tiny values, such as a tensor of pixels, would take gigabytes once parsed.
-    if text.count(b",") + text.count(b"[") + text.count(b"{") > _MAX_VALUES:
-        raise TooLarge("too_large", f"The JSON has too many values. {_ADVICE}")
-    try:
-        return InferenceRequest.model_validate_json(text)
-    except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        where = ".".join(map(str, fault["loc"][:4])) or "The body"
-        raise Invalid("bad_request", f"{where}: {fault['msg']}. {_ADVICE}") from None
-
-
-def _unknown_fields(request: InferenceRequest) -> Iterator[str]:
-    tensors = (*request.inputs, *(request.outputs or ()))
-    parts: list[BaseModel | None] = [request, request.parameters, *tensors]
-    for part in filter(None, parts + [each.parameters for each in tensors]):
-        yield from part.model_extra or ()
-
-
-def _images(tensor: Input, binary: memoryview) -> list[NamedImage]:
-    count = math.prod(tensor.shape)
-    if count > MAX_IMAGES:
-        raise TooLarge("too_large", f"Send at most {MAX_IMAGES} images in one request.")
-    if count == 0:
-        raise Invalid("no_image", f"The shape {tensor.shape} holds no image. {_ADVICE}")
+def _check_binary_size(tensor: Input, binary: memoryview) -> None:
     size = tensor.parameters and tensor.parameters.binary_data_size
     if (size or 0) != len(binary):
         raise Invalid(
@@ -85,17 +74,47 @@ def _images(tensor: Input, binary: memoryview) -> list[NamedImage]:
         )
     if size and tensor.data:
         raise Invalid("bad_request", "Send the images as `data` or as binary data, not both.")
-    elements: Iterator[bytes | str] = _split(binary) if size else _flatten(tensor.data or [])
-    images = []
-    for at, element in enumerate(elements):
-        if at == count:  # the rest may be millions
-            break
-        name = f"{INPUT}-{at}"
-        images.append((name, _decoded(name, element) if isinstance(element, str) else element))
-    else:
-        if len(images) == count:
-            return images
-    raise Invalid("bad_request", f"The shape {tensor.shape} does not fit the number of images.")
+
+
+def _check_count(tensor: Input, images: int) -> None:
+    if images > MAX_IMAGES:
+        raise TooLarge("too_large", f"Send at most {MAX_IMAGES} images in one request.")
+    if 0 in tensor.shape:
+        raise Invalid("no_image", f"The shape {tensor.shape} holds no image. {_ADVICE}")
+
+
+def _files(tensor: Input, binary: memoryview) -> list[bytes]:
+    _check_count(tensor, count := math.prod(tensor.shape))
+    elements = _split(binary) if binary else _flatten(tensor.data or [])
+    files: list[Any] = list(islice(elements, count + 1))  # the rest may be millions
+    if len(files) != count:
+        raise Invalid("bad_request", f"The shape {tensor.shape} does not fit the number of images.")
+    if binary:
+        return files
+    if not all(isinstance(each, str) for each in files):
+        raise Invalid("bad_request", "In JSON, send each image file as a string of base64.")
+    return [from_base64(f"{INPUT}-{at}", each.encode()) for at, each in enumerate(files)]
+
+
+def _pixel_files(tensor: Input, binary: memoryview) -> list[bytes]:
+    """Each image of a UINT8 tensor as a PPM or PGM file, so that it takes the path of any other."""
+    _check_count(tensor, math.prod(tensor.shape[:-3]))
+    try:
+        values = np.frombuffer(binary or bytes(_flatten(tensor.data or [])), np.uint8)
+    except (TypeError, ValueError):
+        raise Invalid("bad_request", "Send UINT8 data as whole numbers from 0 to 255.") from None
+    if len(values) != math.prod(tensor.shape):
+        raise Invalid("bad_request", f"The shape {tensor.shape} does not fit {len(values)} values.")
+    if tensor.shape in ([len(values)], [1, len(values)]):  # a file's bytes, as DALI takes them
+        return [values.tobytes()]
+    if len(tensor.shape) not in (3, 4) or not {1, 3} & {tensor.shape[-1], tensor.shape[-3]}:
+        raise Invalid("bad_request", f"The shape {tensor.shape} is not one of images. {_ADVICE}")
+    images = values.reshape(-1, *tensor.shape[-3:])
+    if images.shape[-1] not in (1, 3):  # channels first
+        images = images.transpose(0, 2, 3, 1)
+    _, height, width, channels = images.shape
+    header = b"P%d %d %d 255\n" % (6 if channels == 3 else 5, width, height)
+    return [header + image.tobytes() for image in images]
 
 
 def _split(binary: memoryview) -> Iterator[bytes]:
@@ -109,23 +128,27 @@ def _split(binary: memoryview) -> Iterator[bytes]:
         binary = binary[end:]
 
 
-def _flatten(data: JsonValue) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, list):
-        for each in data:
-            yield from _flatten(each)
-    else:
-        raise Invalid("bad_request", "In JSON, send each image file as a string of base64.")
+def _flatten(data: Any) -> Iterator[Any]:
+    pending = [iter([data])]
+    while pending:
+        for each in pending[-1]:
+            if isinstance(each, list):
+                pending.append(iter(each))
+                break
+            yield each
+        else:
+            pending.pop()
 
 
-def _wanted_outputs(request: InferenceRequest) -> dict[str, bool]:
+def _wanted_outputs(request: InferenceRequest) -> dict[str, WantedOutput]:
     binary = bool(request.parameters and request.parameters.binary_data_output)
     wanted = {}
     for output in request.outputs or ():
         if output.name not in OUTPUTS:
-            message = f"There is no output `{output.name[:50]}`: choose from {', '.join(OUTPUTS)}."
-            raise Invalid("bad_request", message)
-        own = output.parameters.binary_data if output.parameters else None
-        wanted[output.name] = binary if own is None else own
-    return wanted or dict.fromkeys(OUTPUTS, binary)
+            raise unknown_name("output", output.name, OUTPUTS)
+        own = output.parameters or OutputParameters()
+        if own.classification and output.name not in _RANKED_OUTPUTS:
+            raise Invalid("bad_request", "Ask for `classification` of the output `confidence`.")
+        as_binary = binary if own.binary_data is None else own.binary_data
+        wanted[output.name] = WantedOutput(as_binary, own.classification)
+    return wanted or dict.fromkeys(OUTPUTS, WantedOutput(binary))

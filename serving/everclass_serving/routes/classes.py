@@ -12,7 +12,7 @@ from everclass_core.index.storage.schema import State
 from everclass_core.labels import clean_label
 from everclass_core.records import ImageClass
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Actor, Limit, Number, Paged, follow_up
+from everclass_serving.routes.common import LISTING, Actor, Limit, Number, Paged, follow_up
 from everclass_serving.routes.images import describe_images, live_exemplars
 
 router = APIRouter(prefix="/classes", tags=["classes"])
@@ -40,7 +40,7 @@ def get_class(context: Ctx, id: Number) -> ClassInfo:
     return context.index.read(lambda state: _describe(state, [Catalog(state).existing(id)])[0])
 
 
-@router.patch("/{id}", name="rename_class")  # generated clients have a method of that name
+@router.patch("/{id}")
 def edit_class(context: Ctx, actor: Actor, id: Number, body: ClassChange) -> EditedClass:
     """Rename a class, whose former label stays as an alias; or replace its metadata; or both."""
     index = context.index
@@ -75,7 +75,7 @@ def remove_class(context: Ctx, actor: Actor, id: Number) -> EditedClass:
     return EditedClass(**dict(removed), effect=effect)
 
 
-@router.get("/{id}/images")
+@router.get("/{id}/images", dependencies=[LISTING])
 def list_images(
     context: Ctx,
     id: Number,

@@ -1,12 +1,13 @@
 """What routes share: paging, numbers in paths, who asks, and descriptions of file bodies."""
 
+from ipaddress import ip_address
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Path, Query, Request
 
 from everclass_core.broker import wake_worker
-from everclass_core.index.storage.tables import Row, Table
+from everclass_core.index.storage.tables import Row, Table, skip_damaged_records
 from everclass_serving.access import is_manager
 from everclass_serving.context import Context
 
@@ -14,9 +15,18 @@ Number = Annotated[int, Path(ge=1)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
+async def _skip_damaged() -> None:
+    skip_damaged_records.set(True)  # each request has a context of its own
+
+
+LISTING = Depends(_skip_damaged)
+"""For a route that only reads: it leaves out a record that cannot be read, and lists the rest."""
+
+
 class Paging:
     def __init__(
         self,
+        _: Annotated[None, LISTING],
         cursor: Annotated[int | None, Query(ge=1, description="`next` of the page before.")] = None,
         limit: Limit = 100,
         order: Literal["oldest", "newest"] = "oldest",
@@ -48,7 +58,10 @@ async def _actor(
     x_everclass_actor: Annotated[str | None, Header(description="A name for the log.")] = None,
 ) -> str:
     name = "".join(filter(str.isprintable, unquote(x_everclass_actor or "")))[:100]
-    address = request.client.host if request.client else "unknown"
+    try:  # behind a proxy it comes from X-Forwarded-For, and an IPv6 zone may be any text too
+        address = str(ip_address(request.client.host.partition("%")[0] if request.client else ""))
+    except ValueError:
+        address = "unknown"
     origin = address if is_manager(request) else f"{address}, classify key"
     return f"{name} ({origin})" if name else origin
 

@@ -1,7 +1,7 @@
 """What only the console asks for. These routes change with it, and are no part of the API."""
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from everclass_core.api import Page
 from everclass_core.index.catalog.catalog import Catalog
@@ -9,7 +9,6 @@ from everclass_core.index.jobs import queue
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.index.versions.live import remap
 from everclass_core.records import Skipped
-from everclass_serving import access
 from everclass_serving.context import Ctx
 from everclass_serving.routes.classify import read_images
 from everclass_serving.routes.common import Limit, Number, Paged
@@ -18,12 +17,11 @@ from everclass_serving.version_rows import VersionRow, version_rows
 
 router = APIRouter(prefix="/v1/console")
 
-_MANAGING = [Depends(access.may_manage)]
 _DECODING = CapacityLimiter(1)  # a large photo takes hundreds of megabytes
 _MAX_VERSIONS_IN_A_PAGE = 50  # each may have a thousand classes to parse
 
 
-@router.post("/thumbnail", dependencies=[Depends(access.may_classify)])
+@router.post("/thumbnail")
 async def make_thumbnail(request: Request, context: Ctx) -> Response:
     """For a photo that the service reads and a browser does not, such as HEIC. It is not kept."""
     ((_, data), *_), _ = await read_images(request, context)
@@ -32,7 +30,7 @@ async def make_thumbnail(request: Request, context: Ctx) -> Response:
     return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "no-store"})
 
 
-@router.get("/versions", dependencies=_MANAGING)
+@router.get("/versions")
 def list_versions(context: Ctx, paging: Paged) -> Page[VersionRow]:
     numbers, cursor = paging.numbers(len(context.index.versions))
     if rest := numbers[_MAX_VERSIONS_IN_A_PAGE:]:
@@ -40,7 +38,7 @@ def list_versions(context: Ctx, paging: Paged) -> Page[VersionRow]:
     return Page(items=version_rows(context.index, numbers[:_MAX_VERSIONS_IN_A_PAGE]), next=cursor)
 
 
-@router.get("/batches/{id}/losses", dependencies=_MANAGING)
+@router.get("/batches/{id}/losses")
 def list_losses(context: Ctx, id: Number) -> list[str]:
     """The live classes that withdrawing the batch would take away."""
 
@@ -54,7 +52,7 @@ def list_losses(context: Ctx, id: Number) -> list[str]:
     return context.index.read(without_it)
 
 
-@router.get("/batches/{id}/duplicates", dependencies=_MANAGING)
+@router.get("/batches/{id}/duplicates")
 def list_duplicates(
     context: Ctx, id: Number, cursor: str = "", limit: Limit = 100
 ) -> Page[Skipped]:

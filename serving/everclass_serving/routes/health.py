@@ -1,4 +1,4 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -7,15 +7,17 @@ from everclass_core.errors import Unavailable
 from everclass_core.graph import engine_name
 from everclass_core.index.versions.freshness import pending_work
 from everclass_core.machine import processor
+from everclass_serving.access import role_of
 from everclass_serving.context import Ctx
 from everclass_serving.metrics.process import process_registry
 from everclass_serving.metrics.state import StateMetrics
+from everclass_serving.routes.common import LISTING
 
 router = APIRouter(tags=["health"])
 status_router = APIRouter(tags=["health"])
 
 
-@status_router.get("/status")
+@status_router.get("/status", dependencies=[LISTING])
 def get_status(context: Ctx) -> Status:
     """What is live, what this process serves, and whether anything is there to learn."""
     index, choice = context.index, context.switcher.choice
@@ -27,7 +29,7 @@ def get_status(context: Ctx) -> Status:
         provider=model.trunk.provider if model else None,
         engine=engine_name() if model else None,
         processor=processor()[0] if model and not model.on_cuda else None,
-        precision=choice.precision if choice else None,
+        precision=choice.dtype if choice else None,
         precision_reason=choice.reason if choice else None,
         load_error=context.switcher.load_error,
         workers=len(index.heartbeats.living_workers()),
@@ -54,10 +56,9 @@ async def is_ready(context: Ctx) -> str:
     return "ok\n"
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(context: Ctx) -> PlainTextResponse:
-    """The classifier's state, and the traffic of all of this replica's processes."""
-    text = generate_latest(StateMetrics(context.index, context.review)) + generate_latest(
-        process_registry()
-    )
+@router.get("/metrics", response_class=PlainTextResponse, dependencies=[LISTING])
+def get_metrics(request: Request, context: Ctx) -> PlainTextResponse:
+    """The classifier's state, and this replica's traffic. Without a key, classes go by number."""
+    state = StateMetrics(context.index, context.review, named=role_of(request) != "anyone")
+    text = generate_latest(state) + generate_latest(process_registry())
     return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

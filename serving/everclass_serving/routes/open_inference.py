@@ -1,14 +1,15 @@
 """The Open Inference Protocol, as KServe's and Triton's clients speak it."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from everclass_core.errors import NotFound
 from everclass_core.release import VERSION
 from everclass_serving.admission import read_body
 from everclass_serving.context import Ctx
-from everclass_serving.ignoring import note_ignored
 from everclass_serving.open_inference.messages import (
     INPUT,
     JSON_LENGTH,
@@ -27,6 +28,7 @@ from everclass_serving.open_inference.messages import (
 )
 from everclass_serving.open_inference.presenting import present
 from everclass_serving.open_inference.reading import read_inference
+from everclass_serving.routes.classify import INLINE_BYTES, classify_images
 from everclass_serving.routes.health import is_ready
 
 PREFIX = "/v2"
@@ -54,21 +56,21 @@ _Wanted = Annotated[str | None, Depends(_wanted_version)]
 
 
 @router.post(f"{_MODEL}/infer", openapi_extra=_BODY, response_model=InferenceResponse)
-@router.post(f"{_VERSION}/infer", include_in_schema=False)
+@router.post(f"{_VERSION}/infer", openapi_extra=_BODY, include_in_schema=False)
 async def infer(request: Request, context: Ctx, version: _Wanted) -> Response:
-    """Classify the files in the input `image`: base64 in JSON, or the binary extension."""
-    inference = read_inference(
-        await read_body(request, context.settings), request.headers.get(JSON_LENGTH)
-    )
-    note_ignored(request, inference.ignored)
-    return present(await context.classifier.classify(inference.images, 1, version), inference)
+    """Classify the input `image`: files or pixels, in JSON or with the binary extension."""
+    body = await read_body(request, context.settings.max_image_bytes, "EVERCLASS_MAX_IMAGE_BYTES")
+    read = partial(read_inference, body, request.headers.get(JSON_LENGTH))
+    inference = read() if len(body) <= INLINE_BYTES else await run_in_threadpool(read)
+    top_k = max(1, *(each.top_k for each in inference.outputs.values()))
+    return present(await classify_images(request, inference.images, top_k, version), inference)
 
 
 @router.get("")
 @router.get("/", include_in_schema=False)
 async def get_server() -> ServerMetadata:
     """The release, and the protocol's extensions that it has."""
-    extensions = ["binary_tensor_data", "model_configuration"]
+    extensions = ["binary_tensor_data", "classification", "model_configuration"]
     return ServerMetadata(name="everclass", version=VERSION, extensions=extensions)
 
 

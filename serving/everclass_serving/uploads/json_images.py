@@ -1,29 +1,30 @@
 """Images as base64 in a JSON body, for callers that cannot send bytes."""
 
 import binascii
+import codecs
+import re
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from everclass_core.errors import Invalid, TooLarge
+from everclass_core.errors import Invalid
+from everclass_serving.validation import parse_json
+
+MAX_NAME_LENGTH = 1024
 
 _SHAPE = 'Send {"images": [BASE64, ...]}, where an item may also be {"name", "data"}.'
-_MAX_VALUES = 20_000
-_PLAIN = str.maketrans("-_", "+/", " \r\n")
+_PLAIN = bytes.maketrans(b"-_", b"+/")
+_BASE64_START = re.compile(rb"data:[\w/+.-]*;base64,|[\w+/-]{60}")
 
 
-class _Open(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-
-class _Named(_Open):
-    name: str | None = None
+class _NamedImage(BaseModel):
+    name: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     data: str
 
 
-class _Body(_Open):
-    images: list[str | _Named] = []
-    image: str | _Named | None = None
+class _JsonImages(BaseModel):
+    images: list[str | _NamedImage] = Field(default=[], fail_fast=True)
+    image: str | _NamedImage | None = None
     top_k: int | None = Field(default=None, ge=1)
 
 
@@ -45,39 +46,34 @@ SCHEMA: dict[str, Any] = {
 
 
 def is_json(body: bytes) -> bool:
-    """No image starts so, and clients often state no Content-Type, or a wrong one."""
-    return body[:256].lstrip().startswith(b"{")
+    """Whether it starts as JSON and no image does. Clients often state a wrong Content-Type."""
+    return body[:256].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
 
 
-def json_images(body: bytes) -> tuple[list[tuple[str, bytes]], int | None, list[str]]:
-    """The named images, `top_k`, and the names of other fields."""
-    # Base64 has no commas, and millions of tiny values would take gigabytes once parsed.
-    if body.count(b",") + body.count(b"[") + body.count(b"{") > _MAX_VALUES:
-        raise TooLarge("too_large", f"The JSON has too many values. {_SHAPE}")
-    try:
-        parsed = _Body.model_validate_json(body)
-    except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        where = "".join(f"{part}: " for part in fault["loc"][:1])
-        raise Invalid("bad_request", f"{where}{fault['msg']}. {_SHAPE}") from None
+def is_base64(data: bytes) -> bool:
+    """Whether it starts as a file in base64 does, and no image."""
+    return bool(_BASE64_START.match(data[:256]))
+
+
+def json_images(body: bytes) -> tuple[list[tuple[str, bytes]], int | None]:
+    """The named images, and `top_k`."""
+    parsed = parse_json(_JsonImages, body, _SHAPE)
     items = {"image": parsed.image} if parsed.image is not None else {}
     items |= {f"image-{at}": item for at, item in enumerate(parsed.images)}
-    images, unknown = [], list(parsed.model_extra or ())
-    for name, item in items.items():
-        if isinstance(item, _Named):
-            name = item.name or name
-            unknown += item.model_extra or ()
-        images.append((name, _decoded(name, item if isinstance(item, str) else item.data)))
-    return images, parsed.top_k, unknown
+    named = [
+        (name, item) if isinstance(item, str) else (item.name or name, item.data)
+        for name, item in items.items()
+    ]
+    return [(name, from_base64(name, text.encode())) for name, text in named], parsed.top_k
 
 
-def _decoded(name: str, text: str) -> bytes:
-    if text.startswith("data:"):
-        text = text.partition(",")[2]
+def from_base64(name: str, text: bytes) -> bytes:
+    if text.startswith(b"data:"):
+        text = text.partition(b",")[2]
     # `base64` wraps its lines, and the alphabet for URLs has two other signs and no padding.
-    text = text.translate(_PLAIN)
+    text = text.translate(_PLAIN, b" \r\n")
     try:
-        return binascii.a2b_base64(text + "=" * (-len(text) % 4), strict_mode=True)
+        return binascii.a2b_base64(text + b"=" * (-len(text) % 4), strict_mode=True)
     except ValueError:
         raise Invalid(
             "bad_image", f"{name}: it is not base64. Encode the file itself; URLs are not read."

@@ -1,7 +1,9 @@
 """What an operator attaches to classes, such as a SKU or a price."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 
+from pydantic import ValidationError
 from pydantic_core import to_json
 
 from everclass_core.api import Metadata
@@ -14,6 +16,9 @@ from everclass_core.labels import label_identity
 from everclass_core.records import ClassMetadata
 
 MAX_METADATA_BYTES = 4096  # it goes out with every prediction
+_MAX_NESTING_SENT = 150  # clients' parsers stop at 200, of which an answer takes a few
+
+log = logging.getLogger(__name__)
 
 
 def set_metadata(index: Index, class_id: int, values: Metadata, actor: str) -> None:
@@ -56,7 +61,33 @@ def put_metadata(tx: Transaction, by_class: Mapping[int, Metadata]) -> None:
 
 
 def metadata_of(state: State, class_ids: list[int]) -> dict[int, Metadata]:
-    return {each: row.values for each, row in state.metadata.many(class_ids).items()}
+    return _readable(state.metadata.as_json(class_ids))
+
+
+def all_metadata(state: State) -> dict[int, Metadata]:
+    return metadata_of(state, list(range(1, len(state.classes) + 1)))
+
+
+def _readable(texts: Iterable[tuple[int, str]]) -> dict[int, Metadata]:
+    """Leaves out what cannot be read or sent, so that its class is still served."""
+    found = {}
+    for class_id, text in texts:
+        try:
+            values = ClassMetadata.model_validate_json(text).values
+        except ValidationError:
+            values = None
+        if values is None or nesting(values) > _MAX_NESTING_SENT:
+            log.error("The metadata of class %d cannot be read: set it again", class_id)
+        else:
+            found[class_id] = values
+    return found
+
+
+def nesting(value: object) -> int:
+    """How deep the lists and objects of a JSON value go."""
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(nesting, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def check_size(values: Metadata, label: str) -> Metadata:

@@ -1,5 +1,6 @@
 """Which notifications the webhook has yet to accept, and when each is due. Workers share them."""
 
+import math
 from typing import Any
 
 # The first call starts from the present. New ones are due at once, in the order of their numbers.
@@ -11,6 +12,7 @@ for number = queued + 1, stored do
   redis.call('ZADD', KEYS[2], number / 1e12, number)
   redis.call('SET', KEYS[1], number)
 end
+if redis.call('EXISTS', KEYS[3]) == 1 then return nil end
 local due = redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', now, 'LIMIT', 0, 1)[1]
 if due then redis.call('ZADD', KEYS[2], now + ARGV[2], due) end
 return due
@@ -21,15 +23,21 @@ _POSTPONE = "redis.call('ZADD', KEYS[1], 'XX', redis.call('TIME')[1] + ARGV[2], 
 class Deliveries:
     def __init__(self, redis: Any, prefix: str) -> None:
         self._redis = redis
-        self._queued, self._due = prefix + "queued", prefix + "due"
+        self._queued, self._due, self._paused = (
+            prefix + key for key in ("queued", "due", "paused")
+        )
 
     def take(self, stored: int, seconds: int) -> int | None:
         """Of `stored` notifications, the first that is due. It falls due again after `seconds`."""
-        number = self._redis.eval(_TAKE, 2, self._queued, self._due, stored, seconds)
+        number = self._redis.eval(_TAKE, 3, self._queued, self._due, self._paused, stored, seconds)
         return None if number is None else int(number)
 
     def postpone(self, number: int, seconds: float) -> None:
         self._redis.eval(_POSTPONE, 1, self._due, number, seconds)
+
+    def pause(self, seconds: float) -> None:
+        """No worker takes any for that long."""
+        self._redis.set(self._paused, "", px=math.ceil(1000 * seconds))
 
     def finish(self, number: int) -> None:
         self._redis.zrem(self._due, number)

@@ -1,16 +1,26 @@
 """Typed handles on single keys."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from itertools import islice
 from typing import Generic, TypeVar
 
-from everclass_core.errors import NotFound
+from pydantic import ValidationError
+
+from everclass_core.errors import NotFound, Unavailable
 from everclass_core.index.storage.keyspace import Keyspace, Kind
 from everclass_core.records import Record
 
 Key = TypeVar("Key", int, str)
 Row = TypeVar("Row", bound=Record)
 Item = TypeVar("Item")
+Name = TypeVar("Name")
+
+log = logging.getLogger(__name__)
+
+skip_damaged_records = ContextVar("skip_damaged_records", default=False)
+"""Set by listings. Anything that writes or deletes must not take a damaged record for absent."""
 
 
 class Value(Generic[Item]):
@@ -94,6 +104,8 @@ class Table(Generic[Key, Row]):
 
     def __getitem__(self, key: Key) -> Row:
         if (row := self.find(key)) is None:
+            if skip_damaged_records.get() and any(self.as_json([key])):
+                raise self._damaged(key)
             raise NotFound("not_found", f"There is no {self._noun} {key}: check the number.")
         return row
 
@@ -102,7 +114,7 @@ class Table(Generic[Key, Row]):
 
     def many(self, keys: Iterable[Key]) -> dict[Key, Row]:
         """Those that exist, in the order asked for."""
-        return {key: self._row_type.model_validate_json(text) for key, text in self.as_json(keys)}
+        return dict(self._parsed(self.as_json(keys)))
 
     def as_json(self, keys: Iterable[Key], at_a_time: int = 5000) -> Iterator[tuple[Key, str]]:
         """As `many`, but without parsing the rows."""
@@ -115,13 +127,24 @@ class Table(Generic[Key, Row]):
 
     def all(self) -> list[Row]:
         """In no particular order."""
-        texts = self._keyspace.hash(self._key).values()
-        return [self._row_type.model_validate_json(text) for text in texts]
+        return [row for _, row in self._parsed(self._keyspace.hash(self._key).items())]
 
     def scan(self) -> Iterator[tuple[str, Row]]:
         """For a table too large for one call."""
-        for key, text in self._keyspace.scan(self._key):
-            yield key, self._row_type.model_validate_json(text)
+        return self._parsed(self._keyspace.scan(self._key))
+
+    def _parsed(self, texts: Iterable[tuple[Name, str]]) -> Iterator[tuple[Name, Row]]:
+        for key, text in texts:
+            try:
+                yield key, self._row_type.model_validate_json(text)
+            except ValidationError:
+                if not skip_damaged_records.get():
+                    raise self._damaged(key) from None
+                log.error("%s", self._damaged(key))
+
+    def _damaged(self, key: object) -> Unavailable:
+        message = f"The record of {self._noun} {key} cannot be read: restore a backup."
+        return Unavailable("damaged_record", message)
 
     def put(self, rows: Mapping[Key, Row]) -> None:
         texts = {str(key): row.model_dump_json() for key, row in rows.items()}

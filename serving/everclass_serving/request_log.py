@@ -17,7 +17,7 @@ _ID_HEADER = "X-Request-Id"
 _USABLE_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
-class Observed:
+class RequestLog:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
