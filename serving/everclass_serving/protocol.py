@@ -51,7 +51,7 @@ class HttpProtocol(H11Protocol):
             advice = (
                 f"The URL and headers are over {MAX_HEAD_BYTES} bytes: send images as the body."
             )
-            body = error_response("", HeadersTooLarge("too_large", advice)).body
+            body = bytes(error_response("", HeadersTooLarge("too_large", advice)).body)
             self.transport.write(
                 b"HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n"
                 b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"

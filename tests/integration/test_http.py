@@ -2,18 +2,14 @@
 
 import base64
 import socket
-import uuid
 
 import bentoml
 import httpx
 import pytest
 
-from everclass_core.blobs import Blobs
-from everclass_core.index.storage.index import Index
-from everclass_core.settings import Settings
 from tests.support.pictures import noise, swatch, write_files, zipped
 from tests.support.processes import environment, everclass, serving
-from tests.support.state import publish_next, upload
+from tests.support.service import own_settings, publish_colours
 from tests.support.uploads import files_of
 
 KEY = "a key for tests"
@@ -21,20 +17,12 @@ KEY = "a key for tests"
 
 @pytest.fixture(scope="module")
 def settings(redis_server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("service")
-    return Settings(
-        redis_url=redis_server.url,
-        namespace=uuid.uuid4().hex,
-        blob_url=str(folder / "blobs"),
-        work_dir=folder / "work",
-    )
+    return own_settings(redis_server, tmp_path_factory.mktemp("service"))
 
 
 @pytest.fixture(scope="module")
 def http(settings):
-    index = Index(settings)
-    upload(index, {"red": 5, "green": 5, "blue": 5})
-    publish_next(index, Blobs.of(settings))
+    publish_colours(settings)
     with (
         serving(settings, api_key=KEY, max_upload_bytes=100_000) as url,
         httpx.Client(base_url=url, headers={"Authorization": f"Bearer {KEY}"}) as client,

@@ -21,15 +21,21 @@ from tests.support.state import publish_next, upload
 @contextmanager
 def http_of_own_service(settings, **changes):
     """Plain HTTP to a service whose hand-made version 1 knows red, green and blue."""
-    index = Index(settings)
-    upload(index, {"red": 5, "green": 5, "blue": 5})
-    publish_next(index, Blobs.of(settings))
+    publish_colours(settings)
     with (
         client_of_own_service(settings, **changes) as client,
         httpx.Client(base_url=client.url, timeout=120) as http,
     ):
         http.context = client.context
         yield http
+
+
+def publish_colours(settings, colours=("red", "green", "blue")):
+    """Makes a hand-made version 1 live, with no worker."""
+    index, blobs = Index(settings), Blobs.of(settings)
+    blobs.verify()  # stamps it while it is empty, since the made-up images never reach it
+    upload(index, dict.fromkeys(colours, 5))
+    publish_next(index, blobs)
 
 
 def own_settings(redis_server, folder, **more):
