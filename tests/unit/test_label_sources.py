@@ -15,9 +15,9 @@ def test_a_format_gives_the_labels_and_splits_that_it_describes(images, document
 REFUSED = {
     "empty": ({"labels.csv": ""}, "it is empty"),
     "only-a-header": ({"labels.csv": "file,label\n"}, "no uploaded image"),
-    "only-files": ({"labels.csv": "file\n1.jpg\n2.jpg"}, "gives none of them a label"),
-    "only-splits": ({"labels.csv": "file,split\n1.jpg,train"}, "gives none of them a label"),
-    "blank-labels": ({"x.csv": "file,label\n1.jpg,\n2.jpg,"}, "gives none of them a label"),
+    "only-files": ({"labels.csv": "file\n1.jpg\n2.jpg"}, "labels none"),
+    "only-splits": ({"labels.csv": "file,split\n1.jpg,train"}, "labels none"),
+    "blank-labels": ({"x.csv": "file,label\n1.jpg,\n2.jpg,"}, "labels none"),
     "other-images": ({"x.csv": "file,label\nx.jpg,a\ny.jpg,b"}, "no uploaded image"),
     "cut-json": ({"labels.json": '{"labels": {"1": '}, "not valid JSON"),
     "unknown-json": ({"x.json": {"a": {"b": ["1.jpg", "2.jpg"]}}}, "any known format"),

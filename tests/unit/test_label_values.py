@@ -27,7 +27,7 @@ MISSING = ["NA", "#N/A", "N/A", "nan", "NULL", "None", "<NA>", "#REF!", "-1", "-
 NOT_ONE = ["pear|fig", "pear; plum", "pear, plum", "['pear']", '{"name": "pear"}', "[0, 1]"]
 
 
-@pytest.mark.parametrize("value", MISSING + NOT_ONE)
+@pytest.mark.parametrize("value", [*MISSING, *NOT_ONE, "2024-01-02 00:00:00"])
 def test_a_value_that_is_not_one_label_is_named_and_not_learned(value):
     intake = read(FLAT, table("pear", value, "fig"))
     assert outcome(intake, FLAT) == "pear - fig"
@@ -62,6 +62,8 @@ def test_a_table_of_missing_values_does_not_leave_the_labels_to_folders():
     ("labels", "classes", "expected"),
     [
         ("0.0 1.0 nan", "pear\nfig\n", "pear fig -"),
+        ("1E+00 0.000e+00 inf", "pear\nfig", "fig pear -"),
+        ("0 1 plum", "pear\nfig", "pear fig plum"),
         ("0 1 -1", "pear\nfig", "pear fig -"),
         ("0 1 2", "pear\n#2 pencil\nfig\nplum", "pear #2 pencil fig"),
         ("0 1 2", "# fruit\n0 pear\n\n1 fig\n2 plum", "pear fig plum"),
@@ -78,6 +80,21 @@ def test_class_numbers(labels, classes, expected):
 def test_a_class_list_that_may_shift_or_merge_its_classes_is_refused(lines):
     with pytest.raises(Invalid, match=r"classes\.txt is ambiguous.*a number and a name"):
         read(FLAT, table("0", "1") | {"classes.txt": lines.replace(",", "\n")})
+
+
+def test_a_class_list_that_is_not_understood_is_named():
+    intake = read(FLAT, table("0", "1", "1") | {"classes.txt": ""})
+    assert "classes.txt was not used" in warning(intake, "unread_labels")
+
+
+def test_a_word_among_class_numbers_is_named():
+    intake = read(FLAT, table("0", "1", "plum") | {"classes.txt": "pear\nfig"})
+    assert "'plum'" in warning(intake, "class_names")
+
+
+def test_a_list_of_files_may_name_missing_ones_with_spaces():
+    images = ["pear/a b.jpg", "fig/c.jpg"]
+    assert outcome(read(images, {"test.txt": "pear/a b.jpg\nfig/d e.jpg"}), images) == "pear? fig"
 
 
 def test_an_imported_label_does_not_beat_the_annotator():

@@ -82,11 +82,11 @@ class Intake:
         def read() -> bytes:
             data = entry.read()
             decode(data, 32, self._settings.max_image_pixels)  # only decoding it all finds a cut
-            labels.extend(clean_label(layout.label(path), longest) for path in paths)
+            given = (layout.labels.get(path) or self._options.label or "" for path in paths)
+            labels.extend(clean_label(each, self._settings.max_label_length) for each in given)
             return data
 
         labels: list[str] = []
-        longest = self._settings.max_label_length
         try:
             if reason := layout.left_out.get(paths[0]):
                 raise Invalid("no_label", reason)

@@ -110,7 +110,7 @@ class LabelFiles:
         self.unused[path] = why
         if sure or self._wanted or names.promises_labels(path):
             self.failed.append(path)
-        elif path.suffix.lower() in names.LIKELY_TABLES:
+        elif path.suffix.lower() in names.LIKELY_TABLES or "class" in path.stem.lower():
             self.doubtful.append(path)
 
     def _match(self, document: Document, listing: Listing) -> None:
@@ -141,7 +141,7 @@ class LabelFiles:
         if listing.rows and not (file.labels or listing.problem):
             # It may rightly list only a split, unless its name or its format says otherwise.
             if not listing.labels_optional or names.speaks_of_labels(path.stem):
-                listing.problem = document.unread("names images, but gives none of them a label")
+                listing.problem = document.unread("names images, but labels none: fill it in")
             elif not (split or any(row.split for _, row in file.rows)):
                 self.unused[path] = "it names the images and gives them no label"
                 self.doubtful.append(path)

@@ -58,11 +58,6 @@ class Layout:
         self._leave_out_the_rest(contents, " or ".join(x.name for x in listed.labelling[:3]))
         self.tests = self._tests(listed)
 
-    def label(self, path: PurePosixPath) -> str:
-        if label := self.labels.get(path) or self._options.label:
-            return label
-        raise Invalid("no_label", _NO_FOLDER)
-
     def _add(self, format: str, labels: dict[PurePosixPath, str]) -> None:
         if labels := {path: label for path, label in labels.items() if label}:
             self.labels |= labels

@@ -74,11 +74,13 @@ class Listed:
 
     def _naming(self, file: LabelFile, lists: list[ClassNames]) -> tuple[dict[str, str], str]:
         """Names for its class numbers, and where they are from."""
-        if not all(whole_number(x).isdecimal() for x in file.labels - self._odd.keys() - {"-1"}):
+        texts = [x for x in file.labels - self._odd.keys() if not whole_number(x).isdecimal()]
+        if len(texts) > (len(file.labels) / 2 if lists else 0):  # a stray word leaves them numbers
             return {}, ""
         near = [x for x in lists if x.document.path.parent == file.path.parent]
-        peers = [x for x in self.labelling if not near or x.path.parent == file.path.parent]
-        numbers = {n for x in peers for y in x.labels if (n := whole_number(y)).isdecimal()}
+        peers = (x.labels for x in self.labelling if x.path.parent == file.path.parent)
+        values = set().union(*peers) if near else self._values
+        numbers = set(filter(str.isdecimal, map(whole_number, values)))
         # Food-101 has the names of its folders in classes.txt, and prettier ones in labels.txt.
         lists = sorted(near or lists, key=lambda each: each.document.path)
         for each in lists:
@@ -86,15 +88,14 @@ class Listed:
                 if each.positional and {0, len(each.by_number)}.isdisjoint(map(int, numbers)):
                     message = f"Classes were taken to be numbered from 0 in {each.document}."
                     self._doubts.append(("class_names", message))
+                for text in sorted({*texts} - {*each.by_number.values()}):
+                    self._doubts.append(("class_names", f"{text!r} is not in {each.document}."))
                 return naming, str(each.document)
         if lists and not numbers <= {name for x in lists for name in x.by_number.values()}:
             message = f"{lists[0].document} lacks some classes of {file.name}: numbers are kept."
             self._doubts.append(("class_names", message))
-        # In a plain list each number may have a folder of its own, as im2rec has it.
-        pairs = {(y, at.parent.name) for x in peers for at, row in x.rows for y in row.labels}
-        named = [(x, y) for x, y in pairs if y and not (names.is_container(y) or is_plain_split(y))]
-        if file.listing.indexed and len(numbers) > 1 and numbers <= dict(named).keys():
-            return (dict(named), "folders") if pairs_off(*zip(*named, strict=True)) else ({}, "")
+        if file.listing.indexed and (naming := _folder_names(self.labelling, numbers)):
+            return naming, "folders"
         return {x: x for x in numbers & self._values}, ""
 
     def _add_labels(self, file: LabelFile, naming: dict[str, str]) -> int:
@@ -136,6 +137,14 @@ class Listed:
                     raise Invalid("ambiguous_split", f"{cause}: {advice}.")
                 self._doubts.append(("split", f"{cause}. The first list counts."))
         return any(file.split or row.split for _, row in file.rows)
+
+
+def _folder_names(files: list[LabelFile], numbers: set[str]) -> dict[str, str]:
+    """If each class number has a folder of its own, as im2rec and Caffe's lists have it."""
+    found = {(y, path.parent.name) for x in files for path, row in x.rows for y in row.labels}
+    pairs = [(x, y) for x, y in found if y and not (names.is_container(y) or is_plain_split(y))]
+    is_whole = len(numbers) > 1 and numbers <= dict(pairs).keys()
+    return dict(pairs) if is_whole and pairs_off(*zip(*pairs, strict=True)) else {}
 
 
 def _is_in_folder(path: PurePosixPath, label: str) -> bool:

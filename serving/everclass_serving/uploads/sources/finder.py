@@ -100,8 +100,7 @@ def _best(
             bool(word) and _split_in(path.parts[:-1]) == split_of(split),
         )
 
-    ranks = [rank(path) for path in found]
-    best = max(ranks)
+    best = max(ranks := list(map(rank, found)))
     return [path for path, each in zip(found, ranks, strict=True) if each == best]
 
 

@@ -15,7 +15,10 @@ _CUB_FILES = ("images.txt", "image_class_labels.txt", "train_test_split.txt")
 
 def read_image_list(document: Document) -> Listing | None:
     """A file and then its class, with spaces between them. A file alone only gives its split."""
-    lines = [(number, _cells(document, line)) for number, line in document.lines]
+    whole = {x: x.strip('"') for _, x in document.lines if not re.match(r"\d+\s|.*\t", x)}
+    alone = {x: [file] for x, file in whole.items() if document.images.knows(file)}
+    alone |= {x: [file] for x, file in whole.items() if alone and names.is_image_name(file)}
+    lines = [(number, alone.get(line) or _cells(document, line)) for number, line in document.lines]
     if listing := read_lines(document, "image list", lines):
         listing.indexed = True
     return listing
@@ -23,8 +26,6 @@ def read_image_list(document: Document) -> Listing | None:
 
 def _cells(document: Document, line: str) -> list[str]:
     """A file's name and a class's name may each hold spaces."""
-    if document.images.knows(file := line.strip('"')) and not re.match(r"\d+\s|.*\t", line):
-        return [file]
     found = _FILE_FIRST.fullmatch(line[:2000])
     if not found or not names.is_image_name(found[1]) or re.match(r"\d+\s+\S+/", line):
         return line.split()

@@ -12,9 +12,8 @@ _MAX_FIELDS = 1000
 
 def read_records(document: Document) -> Listing | None:
     """An object for each image, read as a table with a column for each field."""
-    records = [record for _, record in document.records]
-    if isinstance(document.json, dict):
-        records = _within(document, document.json) or records
+    within = _within(document, document.json) if isinstance(document.json, dict) else []
+    records = within or objects(document.json)
     header = list(dict.fromkeys(key for record in records for key in record))
     if not 0 < len(header) <= _MAX_FIELDS:
         return None

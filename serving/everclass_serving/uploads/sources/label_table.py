@@ -71,8 +71,7 @@ def _file_column(document: Document, lines: list[Line], top: list[str]) -> int |
     if found is None or rank(found)[0] or rank(found)[1]:
         return found
     # Its numbers match by chance if another column has the images, which were not uploaded.
-    elsewhere = any(names.is_image_name(text) for text in lines[-1][1])
-    return None if elsewhere else found
+    return None if any(map(names.is_image_name, lines[-1][1])) else found
 
 
 def _take_header(

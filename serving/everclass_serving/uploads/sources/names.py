@@ -1,5 +1,6 @@
 """What the names of files and folders usually mean."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePosixPath
@@ -19,8 +20,7 @@ ARCHIVES = _set(".zip .tar .tgz .gz .bz2 .xz .7z .rar")
 UNREAD_TABLES = _set(".xls .ods .numbers .parquet .arrow .feather .mat .npy .pkl .yaml .yml")
 LIKELY_TABLES = TABLES | _set(".jsonl .xls .ods .parquet .mat")
 
-_LABELS = _set("label labels imagelabels trainlabels annotation annotations annos")
-_LABEL_WORDS = _LABELS | _set("groundtruth truth gt manifest")
+_LABEL_WORD = re.compile("(image|train)?labels?|annotations?|annos|(ground)?truth|gt|manifest")
 MASKS = _set("mask masks trimaps annotations segmentations segmentationclass segmentationobject")
 ILLUSTRATIONS = _set("example examples docs doc assets figures pred predict prediction predictions")
 NO_LABEL = _set("unlabeled unlabelled nolabel unsorted unannotated")
@@ -49,7 +49,7 @@ def is_image_name(text: str) -> bool:
 
 
 def speaks_of_labels(name: str) -> bool:
-    return not _LABEL_WORDS.isdisjoint(words(name))
+    return any(map(_LABEL_WORD.fullmatch, words(name)))
 
 
 def promises_labels(path: PurePosixPath) -> bool:
@@ -68,7 +68,7 @@ def never_labels(path: PurePosixPath) -> str | None:
     is_sample = "sample" in found and found & _set("sub submit solution")
     if is_sample or found & _set("submission submissions samplesubmission"):
         return "a sample submission holds no true labels"
-    if found & _set("boxes bbox bboxes landmarks") and not found & _LABEL_WORDS:
+    if found & _set("boxes bbox bboxes landmarks") and not speaks_of_labels(path.stem):
         return "boxes and landmarks are not read"
     if found & _set("readme license licence requirements"):
         return "it is no image and no label file"

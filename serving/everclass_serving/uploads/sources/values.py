@@ -9,7 +9,7 @@ from typing import Any
 # As pandas, R, databases and spreadsheets write them. `none` and `Na` may well be classes.
 _MISSING = re.compile(
     r"NA|N/A|n/a|[nN]\.[aA]\.|-?NaN|-?nan|NaT|<NA>|NULL|\(?null\)?|None|undefined|\\N|-1([.,]0+)?|"
-    r"#N/?[AVD]|#[A-Z/0]+[!?]|[-?\u2013\u2014]+|\."
+    r"-?[iI]nf(inity)?|#N/?[AVD]|#[A-Z/0]+[!?]|[-?\u2013\u2014]+|\."
 )
 
 
@@ -51,8 +51,8 @@ def labels_in_cell(text: str) -> tuple[str, ...]:
 
 def why_no_label(text: str, labels: Collection[str]) -> str | None:
     """What a value seems to be, if not one label. `labels` are all those of its upload."""
-    if _MISSING.fullmatch(text):
-        return "a missing value"
+    if _MISSING.fullmatch(text) or re.match(r"\d{4}-\d\d-\d\d($|[ T]\d\d:)", text):
+        return "a missing value" if _MISSING.fullmatch(text) else "a date"
     if re.match(r"""[\[{(]\s*["'\[{]|\[[-\d.,\s]*\]$""", text):
         return "a program's data"
     has_parts = "," in text and any(part.strip() in labels for part in text.split(","))
@@ -60,5 +60,7 @@ def why_no_label(text: str, labels: Collection[str]) -> str | None:
 
 
 def whole_number(text: str) -> str:
-    """`1` of `1.0`, as a spreadsheet may write it. Any other text stays as it is."""
+    """`1` of `1.0` or `1E+00`, as programs write it. Any other text stays as it is."""
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text) and float(text).is_integer():
+        return as_text(float(text))
     return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
