@@ -19,6 +19,7 @@ Kind = Literal["image", "weights", "graph", "head", "breakdown"]
 
 _AT_A_TIME = 8
 _FROM_A_BACKUP = "`everclass check --repair --from BACKUP`"
+_GIVE_UP = "give it up with `everclass check --repair`"
 _BY_A_WORKER = "a running worker makes it again after `everclass check --repair`"
 
 
@@ -37,7 +38,7 @@ class Damage(Record):
 def failing(
     attempt: Callable[[str], object], digests: Collection[str], on_progress: OnProgress
 ) -> set[str]:
-    """Those for which `attempt` gives None. Several run at once."""
+    """Tries several digests at once, and returns those for which `attempt` gives None."""
     failed, done, remaining = set[str](), 0, iter(digests)
     with ThreadPoolExecutor(_AT_A_TIME) as threads:
         while chunk := list(islice(remaining, 16 * _AT_A_TIME)):
@@ -73,7 +74,7 @@ def drop_image(index: Index, digest: str, actor: str) -> bool:
 
 
 def describe(state: State, bad: set[str]) -> list[Damage]:
-    """Blobs that nothing needs are left out."""
+    """Says what each bad blob was and what to do, leaving out those that nothing needs."""
     if not bad:
         return []
     advice = f"upload it again, or run {_FROM_A_BACKUP}"
@@ -89,19 +90,12 @@ def describe(state: State, bad: set[str]) -> list[Damage]:
     return list(found.values())
 
 
-def has_lost_training(base: Base, bad: Collection[str]) -> bool:
-    """Trained weights are the one part of a base that follows from nothing else."""
-    return base.phases > 0 and base.learner_weights in bad
-
-
 def _in_models(state: State, bad: set[str]) -> Iterator[Damage]:
-    """The live version's first, then the newest's, since versions share blobs."""
+    """Describes models' bad blobs. Versions share them, so the live and newest come first."""
     live = state.current.get()
     for version in sorted(retention.kept_versions(state), key=lambda v: (v.id != live, -v.id)):
         owner, is_live = f"version {version.id}", version.id == live
-        way_out = (
-            _way_out(state) if is_live else "give the version up with `everclass check --repair`"
-        )
+        way_out = _way_out(state) if is_live else _GIVE_UP
         refit = f"{_BY_A_WORKER}, or else {'replaces' if is_live else 'retires'} the version"
         parts: tuple[tuple[str | None, Kind, str], ...] = (
             (version.head, "head", refit),
@@ -113,16 +107,18 @@ def _in_models(state: State, bad: set[str]) -> Iterator[Damage]:
                 yield Damage(blob=blob, kind=kind, what=what, derived=True, advice=advice)
         yield from _in_base(state.bases[version.base], owner, bad, way_out)
     for base in retention.kept_bases(state):
-        yield from _in_base(base, "an untrained backbone", bad, _way_out(state))
+        is_needed = live is None and base.id == state.start.get()
+        way_out = "restart a worker, which exports it afresh" if is_needed else _GIVE_UP
+        yield from _in_base(base, "an untrained backbone", bad, way_out)
 
 
 def _in_base(base: Base, owner: str, bad: set[str], way_out: str) -> Iterator[Damage]:
-    trained_is_lost = has_lost_training(base, bad)
+    exportable = bad.isdisjoint({base.trunk_weights, base.learner_weights})
     parts: tuple[tuple[str | None, Kind, str, bool], ...] = (
-        (base.trunk_weights, "weights", "trunk's weights file", True),
-        (base.trunk_onnx, "graph", "trunk's graph", True),
-        (base.learner_weights, "weights", "top's weights file", not trained_is_lost),
-        (base.top_onnx, "graph", "top's graph", not trained_is_lost),
+        (base.trunk_weights, "weights", "trunk's weights file", False),
+        (base.trunk_onnx, "graph", "trunk's graph", exportable),
+        (base.learner_weights, "weights", "top's weights file", False),
+        (base.top_onnx, "graph", "top's graph", exportable),
         (base.head, "head", "phase's head", True),
     )
     otherwise = f"run {_FROM_A_BACKUP}, or {way_out}"

@@ -2,12 +2,14 @@
 
 import ctypes
 import functools
+import gc
 import math
 import os
 import platform
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
@@ -76,3 +78,14 @@ def return_freed_memory() -> None:
     """glibc keeps what was freed between blocks still in use, such as a former model's weights."""
     with suppress(AttributeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Keeps the garbage collector off large libraries, which it would search again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

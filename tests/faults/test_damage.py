@@ -7,12 +7,11 @@ import pytest
 
 from everclass import Client, EverclassError
 from everclass.local.supervisor import state_of
-from everclass_core.blobs import Blobs
 from everclass_core.index.storage.index import Index
 from everclass_core.index.versions.retention import kept_bases, model_blobs
 from everclass_core.settings import Settings
-from everclass_training.worker.fingerprints import take_fingerprints
 from everclass_training.worker.publishing.embeddings import Embedder
+from tests.support.in_process import client_of_folder
 from tests.support.pictures import swatch
 from tests.support.processes import Up, eventually, everclass
 from tests.support.tiny import colour_files, tiny_data
@@ -64,9 +63,9 @@ def test_all_that_is_derived_is_made_again_unasked(data, tmp_path, harm):
         index = Index(settings)
         base, images = index.working_base(index.live_version()), index.class_images(1).all()
         Embedder(settings, index).embed(base, images, "", lambda *_: None, lambda: None)
-        take_fingerprints(index, Blobs.of(settings))  # another processor may have made the fixture
-        trained = {each.learner_weights for each in kept_bases(index) if each.phases}
-        derived, shards = model_blobs(index) - trained, index.shards.of(base)
+        bases = kept_bases(index)
+        weights = {each for one in bases for each in (one.trunk_weights, one.learner_weights)}
+        derived, shards = model_blobs(index) - weights, index.shards.of(base)
     cached = list(data.glob("work/*/cache/**/*.npy"))
     assert cached
     for path in (*(blob(data, each) for each in derived | shards), *cached):
@@ -94,7 +93,6 @@ def test_what_cannot_be_derived_is_named_and_each_advice_works(data, tmp_path, h
     with Up(data) as up, Client(up.url) as client, index_of(data) as index:
         image = client.images("red")[0]
         photo, base = blob(data, image.id).read_bytes(), index.working_base(index.live_version())
-        eventually(lambda: base.trunk_weights in index.fingerprints.all())
         lost = [blob(data, each) for each in (image.id, base.learner_weights)]
         for path in lost:
             harm(path)
@@ -127,3 +125,17 @@ def test_redis_files_come_back_from_a_backup(data, tmp_path, harm):
     assert "everclass restore" in everclass("check", "--data", data).stderr
     assert everclass("restore", tmp_path / "backup", "--data", data).returncode == 0
     assert is_whole(data)
+
+
+def test_lost_weights_of_the_trunk_are_named_and_a_rebuild_recovers(data):
+    with client_of_folder(data) as client:
+        index = client.context.index
+        blob(data, index.working_base(index.live_version()).trunk_weights).unlink()
+        job = client.wait(client.upload(colour_files("purple", range(8))).job)
+        assert "trunk's weights file" in job.error
+        assert "everclass rebuild" in job.error
+        assert "everclass rebuild" in everclass("check", "--data", data).stdout
+        assert answers(client)
+        assert client.wait(client.rebuild().id).state == "succeeded"
+        assert client.classify(swatch("purple")).predictions[0].label == "purple"
+        assert client.wait(client.upload(colour_files("yellow", range(8))).job).full

@@ -77,7 +77,7 @@ def test_a_graph_that_is_exported_as_other_bytes_takes_the_lost_ones_place(
 ):
     former = index.live_version().top_onnx
     blobs.delete(former)
-    mending.replace_blobs(index, {former: blobs.put(IDENTITY + b"\x12\x01x")})  # a producer's name
+    mending.replace_graphs(index, {former: blobs.put(IDENTITY + b"\x12\x01x")})  # a producer's name
     assert check().damaged == []
     assert len(Lanes(settings).learn(blue=10).classes) == 3
 

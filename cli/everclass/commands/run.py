@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from everclass.parts import require
+from everclass_core.machine import quick_imports
 from everclass_core.settings import Settings, load_settings
 from everclass_training.learning.recipes import load_recipe
 
@@ -68,8 +69,9 @@ def worker(
 
         return check_own_worker(load_settings())
 
-    from everclass_core.index.storage.connection import be_patient
-    from everclass_training.worker.app import run_worker
+    with quick_imports():
+        from everclass_core.index.storage.connection import be_patient
+        from everclass_training.worker.app import run_worker
 
     be_patient()
     return run_worker(_settings(recipe))

@@ -1,4 +1,4 @@
-"""Making again whatever derived blob is missing or damaged."""
+"""Making lost graphs, heads and breakdowns again. Weights come only from a backup or a rebuild."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from everclass_core.blobs import Blobs
-from everclass_core.damage import describe, has_lost_training
+from everclass_core.damage import describe
 from everclass_core.errors import EverclassError
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.storage.index import Index
@@ -16,7 +16,7 @@ from everclass_core.index.storage.schema import State
 from everclass_core.index.versions import mending, retention
 from everclass_core.records import Version
 from everclass_core.settings import Settings
-from everclass_training.worker.child.messages import Event, RemakeRequest, Request
+from everclass_training.worker.child.messages import Event, Request
 from everclass_training.worker.child.process import run_child
 from everclass_training.worker.heartbeat import Heartbeat, Stopping
 from everclass_training.worker.publishing import selection
@@ -32,7 +32,7 @@ _one_at_a_time = threading.Lock()
 
 
 class Mender:
-    """It needs no lease: two workers that mend the same blob write the same one."""
+    """Makes lost blobs again. It needs no lease, since two workers would write the same ones."""
 
     def __init__(self, settings: Settings, index: Index, stopping: threading.Event) -> None:
         self._settings = settings
@@ -53,21 +53,18 @@ class Mender:
         return self._bad(digests)
 
     def mend(self, suspects: set[str]) -> set[str]:
-        """Returns those that are still needed, and still bad."""
+        """Makes them again or gives up what needs them. Returns those still needed and bad."""
         with _one_at_a_time:
             if not self._lost(suspects) or not self.store_is_there():
                 return self._lost(suspects)
             lost = self._bad(retention.model_blobs(self._index))  # damage seldom comes alone
             for damage in describe(self._index, lost):
                 log.warning("%s is missing or damaged", damage.what)
-            self._remake_bases(lost)
+            self._remake_graphs(lost)
             self._remake_heads(self._lost(lost))
             self._remake_breakdowns(self._lost(lost))
-            # Trained weights are given up only on request, since their versions still serve.
-            bases = retention.kept_bases(self._index)
-            asked = {b.learner_weights for b in bases if has_lost_training(b, suspects)}
-            graphs = {b.top_onnx for b in bases if has_lost_training(b, lost)}
-            mending.retire_incomplete(self._index, self._lost(lost & (asked | graphs)))
+            # Other lost blobs wait for a backup's copy, since their versions may still serve.
+            mending.give_up(self._index, self._lost(lost & suspects))
             for damage in describe(self._index, still_lost := self._lost(lost)):
                 log.error("%s", damage.message)
             return suspects & still_lost
@@ -78,19 +75,15 @@ class Mender:
     def _lost(self, digests: set[str]) -> set[str]:
         return self._bad(digests & retention.model_blobs(self._index))
 
-    def _remake_bases(self, lost: set[str]) -> None:
-        """Starts come first: every base has the trunk of one."""
+    def _remake_graphs(self, lost: set[str]) -> None:
         for number in sorted(base.id for base in retention.kept_bases(self._index)):
-            base = self._index.bases[number]
-            parts = {base.trunk_weights, base.trunk_onnx, base.learner_weights, base.top_onnx}
-            if not has_lost_training(base, lost) and (own := self._bad(parts & lost)):
+            base = self._index.bases[number]  # read again: its trunk may have been replaced
+            graphs = self._bad({base.trunk_onnx, base.top_onnx} & lost)
+            if graphs and lost.isdisjoint({base.trunk_weights, base.learner_weights}):
                 with _logging_failure():
-                    fingerprints = self._index.fingerprints.all()
-                    remake = RemakeRequest(base=base, lost=sorted(own), fingerprints=fingerprints)
-                    result = run_child(Request(remake=remake), self._heartbeat.watch).remake
-                    assert result is not None
-                    mending.replace_blobs(self._index, result.blobs)
-                lost = lost - own  # a second try would fail as the first did
+                    remade = run_child(Request(remake=base), self._heartbeat.watch).remade
+                    mending.replace_graphs(self._index, remade or {})
+                lost = lost - graphs  # a second try would fail as the first did
 
     def _remake_heads(self, lost: set[str]) -> None:
         index, live = self._index, self._index.live_version()
@@ -110,7 +103,7 @@ class Mender:
                     evaluation = evaluation.but(baseline=baseline)
                     successor = model.version.but(base=version.base)
                     mending.replace_live_head(index, head, successor, evaluation)
-        mending.retire_incomplete(index, self._bad(lost & versions.keys()))
+        mending.give_up(index, self._bad(lost & versions.keys()))
 
     def _remake_breakdowns(self, lost: set[str]) -> None:
         index = self._index

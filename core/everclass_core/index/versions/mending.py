@@ -9,28 +9,30 @@ from everclass_core.index.log import WORKER, record
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import Transaction
 from everclass_core.index.versions.live import carry_over, remap, store_version
-from everclass_core.index.versions.retention import blobs_of_version, kept_versions, retire
+from everclass_core.index.versions.retention import (
+    blobs_of_base,
+    blobs_of_version,
+    kept_versions,
+    retire,
+)
 from everclass_core.records import Base, Evaluation, Lane, Version
 
-_GRAPHS = ("trunk_onnx", "top_onnx")
-_WEIGHTS = ("trunk_weights", "learner_weights")
+_NO_BLOBS = dict.fromkeys(("trunk_weights", "trunk_onnx", "learner_weights", "top_onnx"), "")
 
 _Holder = TypeVar("_Holder", Base, Version)
 
 
-def with_blobs(holder: _Holder, successors: Mapping[str, str]) -> _Holder:
-    fields = _GRAPHS + _WEIGHTS if isinstance(holder, Base) else _GRAPHS
-    digests = {field: getattr(holder, field) for field in fields}
-    return holder.but(**{field: successors.get(each, each) for field, each in digests.items()})
-
-
-def replace_blobs(index: Index, successors: Mapping[str, str]) -> None:
-    """Another processor or release of torch gives the same weights and graphs as other bytes."""
+def replace_graphs(index: Index, successors: Mapping[str, str]) -> None:
+    """Gives graphs their new digests, where another release of torch exported other bytes."""
     changed = {former: new for former, new in successors.items() if former != new}
 
+    def renamed(holder: _Holder) -> _Holder:
+        trunk, top = (changed.get(each, each) for each in (holder.trunk_onnx, holder.top_onnx))
+        return holder.but(trunk_onnx=trunk, top_onnx=top)
+
     def step(tx: Transaction) -> None:
-        tx.bases.put({base.id: with_blobs(base, changed) for base in tx.bases.all()})
-        tx.versions.put({each.id: with_blobs(each, changed) for each in kept_versions(tx)})
+        tx.bases.put({base.id: renamed(base) for base in tx.bases.all()})
+        tx.versions.put({each.id: renamed(each) for each in kept_versions(tx)})
         for lane in Lane:  # or they would publish the former names
             queue.interrupt(tx, lane)
 
@@ -39,7 +41,7 @@ def replace_blobs(index: Index, successors: Mapping[str, str]) -> None:
 
 
 def drop_own_heads(index: Index, lost: Collection[str]) -> None:
-    """Later versions of such a base get a discriminant."""
+    """Forgets the lost heads of phases. Later versions of such a base get a discriminant."""
 
     def step(tx: Transaction) -> None:
         tx.bases.put({base.id: base.but(head=None) for base in tx.bases.all() if base.head in lost})
@@ -48,7 +50,7 @@ def drop_own_heads(index: Index, lost: Collection[str]) -> None:
 
 
 def replace_live_head(index: Index, lost: str, version: Version, evaluation: Evaluation) -> None:
-    """Another head answers differently, so it is another version. No pause holds it back."""
+    """Makes a version with a new head live, even in a pause, in place of one that lost its own."""
 
     def step(tx: Transaction) -> None:
         live, fitting = tx.live_version(), remap(version, Catalog(tx))
@@ -61,13 +63,20 @@ def replace_live_head(index: Index, lost: str, version: Version, evaluation: Eva
     index.transact(step)
 
 
-def retire_incomplete(index: Index, lost: set[str]) -> None:
-    """Unless the live version lacks the same blob: a backup's copy would then mend them all."""
+def give_up(index: Index, lost: set[str]) -> None:
+    """Retires the versions that need these blobs, and empties the unused starts that do.
+
+    It spares those whose blob the working base lacks too: a backup's copy would mend them all.
+    """
 
     def step(tx: Transaction) -> None:
         live = tx.live_version()
-        own = lost - (blobs_of_version(tx, live) if live else set())
+        working = tx.working_base(live)
+        own = lost - (blobs_of_base(working) if working else set())
+        own -= blobs_of_version(tx, live) if live else set()
         incomplete = [each.id for each in kept_versions(tx) if own & blobs_of_version(tx, each)]
         retire(tx, incomplete, WORKER, ": a blob is lost and cannot be made again")
+        starts = (base for base in tx.bases.all() if not base.phases and own & blobs_of_base(base))
+        tx.bases.put({base.id: base.but(**_NO_BLOBS) for base in starts})
 
     index.transact(step)

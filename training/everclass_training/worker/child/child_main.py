@@ -8,7 +8,7 @@ from collections.abc import Callable
 from everclass_core.errors import EverclassError
 from everclass_core.lifetime import when_orphaned
 from everclass_core.logs import configure_logs, log_context
-from everclass_core.machine import PHASE_NICENESS, give_way
+from everclass_core.machine import PHASE_NICENESS, give_way, quick_imports
 from everclass_core.records import Lane
 from everclass_core.settings import Settings, load_settings
 from everclass_training.worker.child.messages import Event, Failure, Request
@@ -29,23 +29,26 @@ def main() -> None:
     configure_logs(settings)
     request = Request.model_validate_json(sys.stdin.buffer.read())
     with log_context(job_ids=request.job_ids):
-        _answer(request, settings, send)
+        answer(request, settings, send)
 
 
-def _answer(request: Request, settings: Settings, send: Callable[[Event], None]) -> None:
+def answer(request: Request, settings: Settings, send: Callable[[Event], None]) -> None:
+    """Does what the request asks. The last event sent is its result or its failure."""
+
     def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
         send(Event(progress=overall_progress(Lane.PHASE, stage, done, total).but(loss=loss)))
 
     try:
         # Imported here so that the orphan watch already runs while torch loads.
-        from everclass_training.worker.child.phase import run_phase
-        from everclass_training.worker.child.remake import run_remake
-        from everclass_training.worker.child.start import run_start
+        with quick_imports():
+            from everclass_training.worker.child.phase import run_phase
+            from everclass_training.worker.child.remake import export_lost_graphs
+            from everclass_training.worker.child.start import run_start
 
         if request.start:
             send(Event(start=run_start(request.start, settings)))
         elif request.remake:
-            send(Event(remake=run_remake(request.remake, settings)))
+            send(Event(remade=export_lost_graphs(request.remake, settings)))
         elif request.phase:
             checkpointed = Event(checkpointed=True)
             send(

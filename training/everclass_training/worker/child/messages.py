@@ -42,21 +42,11 @@ class StartResult(Record):
     start: Base | None
 
 
-class RemakeRequest(Record):
-    base: Base
-    lost: list[str]  # some of its blobs
-    fingerprints: dict[str, list[float]]  # of weights files, by digest
-
-
-class RemakeResult(Record):
-    blobs: dict[str, str]  # the new digest of each that was made again, which is usually the same
-
-
 class Request(Record):
     job_ids: tuple[int, ...] = ()
     start: StartRequest | None = None
     phase: PhaseRequest | None = None
-    remake: RemakeRequest | None = None
+    remake: Base | None = None  # one whose lost graphs are to be exported again
 
 
 class Failure(Record):
@@ -94,4 +84,4 @@ class Event(Record):
     failure: Failure | None = None
     start: StartResult | None = None
     phase: PhaseResult | None = None
-    remake: RemakeResult | None = None
+    remade: dict[str, str] | None = None  # graphs' new digests, by their former ones

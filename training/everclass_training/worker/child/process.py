@@ -44,7 +44,7 @@ def run_child(request: Request, watch: Callable[[Event], None]) -> Event:
             event = Event.model_validate_json(line)
             if event.failure:
                 raise event.failure.as_error()
-            if event.start or event.phase or event.remake:
+            if event.start or event.phase or event.remade is not None:
                 return event
             watch(event)
     finally:

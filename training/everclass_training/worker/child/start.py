@@ -44,8 +44,8 @@ def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
     pixels = np.ascontiguousarray(blocks[:, cells][:, :, cells])
     try:
         trunk, top = export_trunk(backbone, spec.precision), export_top(backbone, spec.precision)
-        graphs = map(Engine(settings.device).load, (trunk, top))
-        difference = export_error(backbone, *graphs, pixels)
+        load = Engine(settings.device).load
+        difference = export_error(backbone, load(trunk), load(top), pixels)
     except (EverclassError, OSError, MemoryError):
         raise
     except Exception as error:  # the exporter's and ONNX Runtime's exceptions share no base class

@@ -16,6 +16,7 @@ from everclass_core.index.jobs.queue import unlearned_batches
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
 from everclass_core.index.versions.publishing import Snapshot, set_start
+from everclass_core.index.versions.retention import blobs_of_base
 from everclass_core.machine import gpu_present
 from everclass_core.records import UNNUMBERED, Base, PhasePlan, Rebuild
 from everclass_core.settings import Settings
@@ -66,8 +67,10 @@ class PhaseLane:
         """Fits the worker's recipe to the model that it finds; a rebuild brings its own."""
         live = self._index.live_version()
         base = self._index.working_base(live)
-        recipe = self._settings.recipe
-        starts = self._starts() if recipe and not live else []
+        recipe: str | dict[str, Any] | None = self._settings.recipe
+        starts = [] if live else self._starts()
+        if base and not live and base not in starts:
+            recipe = recipe or stored_tables(base) | {"extends": None}
         request = StartRequest(recipe=recipe, starts=starts, present=base, in_use=bool(live))
         result = self._settle(request, lambda _: None)
         base = set_start(self._index, result.start) if result.start else base
@@ -178,13 +181,9 @@ class PhaseLane:
         return self._own_recipes.get(base.origin) or stored_tables(base)
 
     def _starts(self) -> list[Base]:
-        """One whose weights are lost is fetched and exported again."""
-        starts, blobs = [], self._embedder.blobs
-        for base in self._index.bases.all():
-            weights = filter(None, (base.trunk_weights, base.learner_weights))
-            if not base.phases and all(map(blobs.find, weights)):
-                starts.append(base)
-        return starts
+        """The starts that are whole. One that has lost a blob is fetched and exported again."""
+        starts = (base for base in self._index.bases.all() if not base.phases and base.trunk_onnx)
+        return [base for base in starts if all(map(self._embedder.blobs.find, blobs_of_base(base)))]
 
 
 def _held_back(state: State, claim: claims.Claim, parent: Base, absorbed: list[int]) -> Base | None:
