@@ -2,22 +2,32 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-browser test-deployment test-faults test-gpu gpu-check lint install
+.PHONY: run test test-python test-browser test-deployment test-faults test-gpu gpu-check lint
+.PHONY: install deployment-tools
+
+# Tests start hundreds of processes, and each would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 run: install
 	@$(BIN)/everclass up $(ARGS)
 
+test: install
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going lint test-python
+
 # Two processes of one thread each: much of the time goes to imports and exports, which use one.
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Files run in the order of their folders, so the long end-to-end ones are not left until last.
+test-python: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-browser: install
 	$(BIN)/pytest -m browser
 
-test-deployment: export PATH := $(PATH):$(CURDIR)/.tools/bin
-test-deployment: install
-	@scripts/ensure-deployment-tools
+test-deployment deployment-tools: export PATH := $(PATH):$(CURDIR)/.tools/bin
+test-deployment: install deployment-tools
 	$(BIN)/pytest -m deployment
+
+deployment-tools:
+	@scripts/ensure-deployment-tools
 
 test-faults: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m faults --numprocesses 2

@@ -1,22 +1,24 @@
+import fcntl
+import gc
 import os
 import shutil
 import uuid
 
 import pytest
 
-from everclass import Client
 from everclass_core.blobs import Blobs
 from everclass_core.index.storage.index import Index
 from everclass_core.settings import Settings
 from everclass_core.telemetry import disable_telemetry
 from tests.support.pictures import training_digits
-from tests.support.processes import RedisServer, Up
+from tests.support.processes import RedisServer
 
 disable_telemetry()
 for name in [name for name in os.environ if name.startswith(("EVERCLASS_", "AWS_"))]:
     del os.environ[name]  # a developer's own instance must stay out of reach
 os.environ["EVERCLASS_DEVICE"] = "cpu"
 os.environ["EVERCLASS_SERVICE_PROCESSES"] = "1"  # on a machine of any size
+gc.set_threshold(50_000)  # at Python's 700, the collector keeps searching torch's modules
 
 
 @pytest.fixture(scope="session")
@@ -47,11 +49,20 @@ def blobs(settings):
 
 @pytest.fixture(scope="session")
 def _learned_once(tmp_path_factory):
-    data = tmp_path_factory.mktemp("learned")
-    with Up(data, "--recipe", "small") as up, Client(up.url) as client:
-        job = client.wait(client.upload(training_digits("zero", "one", "two")).job)
-    assert job.state == "succeeded", job.error
-    return data
+    """Made by whichever of pytest's processes asks first."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    with (shared / "learned.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / "learned").exists():
+            from tests.support.in_process import client_of_folder  # few runs need the worker
+
+            data = tmp_path_factory.mktemp("learning")
+            with client_of_folder(data, recipe="small") as client:
+                job = client.wait(client.upload(training_digits("zero", "one", "two")).job)
+            assert job.state == "succeeded", job.error
+            data.rename(shared / "learned")
+    return shared / "learned"
 
 
 @pytest.fixture

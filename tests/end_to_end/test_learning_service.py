@@ -1,4 +1,4 @@
-"""The main job, on `everclass up` with real digits."""
+"""The main job, with real digits."""
 
 import io
 import json
@@ -10,6 +10,7 @@ from PIL import Image
 
 from everclass import Client
 from everclass_core.graph import CPU
+from tests.support.in_process import client_of_folder
 from tests.support.pictures import digits, training_digits, unseen_digits, write_files, zipped
 from tests.support.processes import Up, environment, eventually, everclass
 from tests.support.traffic import constant_traffic, labels_by_version
@@ -54,11 +55,11 @@ def test_test_images_then_more_images_then_a_class_of_one_image(data, tmp_path):
     known = ("zero", "one", "two")
     photos = write_files(tmp_path / "test", unseen_digits(*known))
     seven = write_files(tmp_path, {"7.png": digits()["seven"].train["seven/0.png"]}) / "7.png"
-    with Up(data) as up, Client(up.url) as client:
-        env = environment(url=up.url)
+    with client_of_folder(data) as client:
+        env = environment(url=client.url)
         scored = everclass("upload", photos, "--split", "test", "--wait", env=env)
         assert f"{accuracy(client, *known):.1%} of 45 (test)" in scored.stdout
-        metrics = httpx.get(f"{up.url}/metrics").text
+        metrics = httpx.get(f"{client.url}/metrics").text
         assert f'everclass_accuracy{{classes="all"}} {accuracy(client, *known)}' in metrics
 
         job = client.wait(client.upload(training_digits("one", part=slice(20, 30))).job)
@@ -84,7 +85,7 @@ def test_test_images_then_more_images_then_a_class_of_one_image(data, tmp_path):
 def test_a_batch_that_takes_over_known_classes_is_rejected_and_kept(data, tmp_path):
     known = ("zero", "one", "two")
     photos = unseen_digits(*known)
-    with Up(data) as up, Client(up.url) as client:
+    with client_of_folder(data) as client:
         client.wait(client.upload(photos, split="test").job)
         # The same pictures under wrong labels; a trailing byte makes them other files.
         shifted = dict(zip(known, ("one", "two", "zero"), strict=True))
@@ -94,7 +95,7 @@ def test_a_batch_that_takes_over_known_classes_is_rejected_and_kept(data, tmp_pa
             for copy in range(2)
         }
         result = everclass(
-            "upload", write_files(tmp_path / "wrong", wrong), "--wait", "--url", up.url
+            "upload", write_files(tmp_path / "wrong", wrong), "--wait", "--url", client.url
         )
         assert result.returncode == 1
         assert "Accuracy on the live classes fell" in result.stderr
@@ -107,13 +108,13 @@ def test_edits_then_a_phase_then_a_rebuild_on_another_backbone(data, tmp_path):
     (tmp_path / "other.toml").write_text(
         'extends = "frozen"\n[backbone]\nname = "resnet18.a1_in1k"\nimage_size = 64\n'
     )
-    with Up(data) as up, Client(up.url) as client:
+    with client_of_folder(data) as client:
         client.remove_class("zero")
         assert client.wait(client.upload(training_digits("three")).job).state == "succeeded"
         assert (client.model().labels, client.model().kind) == (["one", "two", "three"], "full")
         assert accuracy(client, "one", "two", "three") > 0.7
 
-        assert everclass("export", tmp_path / "model.onnx", "--url", up.url).returncode == 0
+        assert everclass("export", tmp_path / "model.onnx", "--url", client.url).returncode == 0
         photos = list(unseen_digits("one", "two", "three").values())
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=[CPU])
         pixels = np.stack([Image.open(io.BytesIO(photo)).convert("RGB") for photo in photos])
@@ -122,7 +123,7 @@ def test_edits_then_a_phase_then_a_rebuild_on_another_backbone(data, tmp_path):
         np.testing.assert_allclose(exported.max(axis=1), served, atol=0.03)
 
         result = everclass(
-            "rebuild", "--recipe", tmp_path / "other.toml", "--wait", "--url", up.url
+            "rebuild", "--recipe", tmp_path / "other.toml", "--wait", "--url", client.url
         )
         assert result.returncode == 0, result.stderr
         job = client.wait(client.upload(training_digits("four")).job)
@@ -136,12 +137,12 @@ def test_a_restored_backup_gives_the_same_answers_and_learns_the_next_batch(data
         tmp_path / "b",
         tmp_path / "fresh",
     )
-    with Up(data) as up, Client(up.url) as client:
+    with client_of_folder(data) as client:
         before = client.classify(*photos)
         assert "Backed up 1 batches" in everclass("backup", backup, "--data", data).stdout
     assert "already has batches" in everclass("restore", backup, "--data", data).stderr
     assert everclass("restore", backup, "--data", fresh).returncode == 0
-    with Up(fresh) as up, Client(up.url) as client:
+    with client_of_folder(fresh) as client:
         assert client.classify(*photos) == before
         assert client.wait(client.upload(training_digits("three")).job).full.outcome == "promoted"
         assert accuracy(client, "zero", "one", "two", "three") > 0.7

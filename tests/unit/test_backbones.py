@@ -6,9 +6,9 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 
-from everclass_core.errors import Invalid
+from everclass_core.errors import Invalid, Unavailable
 from everclass_training.learning.backbones import weights
-from everclass_training.learning.backbones.build import build_backbone
+from everclass_training.learning.backbones.build import build_backbone, outline_of
 from everclass_training.learning.backbones.contract import to_images
 from everclass_training.learning.backbones.nest import create_nest
 from everclass_training.learning.recipes import BackboneSpec, builtin_names, load_recipe
@@ -118,13 +118,21 @@ def downloads(monkeypatch):
     return asked
 
 
-def test_each_built_in_recipe_downloads_a_fixed_revision(downloads):
-    specs = [load_recipe(name).backbone for name in builtin_names()]
-    pretrained = {spec.name: spec for spec in specs if spec.pretrained}
-    for spec in pretrained.values():
-        build_backbone(spec)
-    assert len(downloads) == len(pretrained) == 3
-    assert all(re.fullmatch("[0-9a-f]{40}", revision) for _, revision in downloads)
+def test_each_built_in_recipe_names_a_fixed_revision_that_has_weights_of_its_size(monkeypatch):
+    def look_up(repository, file, revision):
+        assert re.fullmatch("[0-9a-f]{40}", revision)
+        sizes.append(hf_hub_download(repository, file, revision=revision, dry_run=True).file_size)
+        raise OSError("not downloaded")
+
+    sizes, specs = [], [load_recipe(name).backbone for name in builtin_names()]
+    pretrained = {spec.name: spec for spec in specs if spec.pretrained}.values()
+    monkeypatch.setattr(weights, "hf_hub_download", look_up)
+    for spec in pretrained:
+        with pytest.raises(Unavailable, match="Cannot download"):
+            build_backbone(spec)
+    # A file may also hold a classifier, or position embeddings for larger images.
+    expected = [4 * count(outline_of(spec).parameters()) for spec in pretrained]
+    assert (len(sizes), sizes) == (3, pytest.approx(expected, rel=0.06))
 
 
 def test_a_recipe_can_name_a_revision(downloads, tmp_path):
