@@ -20,6 +20,7 @@ from everclass_core.index.versions.retention import blobs_of_base
 from everclass_core.machine import gpu_present
 from everclass_core.records import UNNUMBERED, Base, PhasePlan, Rebuild
 from everclass_core.settings import Settings
+from everclass_core.upgrades import stored_tables
 from everclass_core.work_files import cache_root, checkpoint_folder
 from everclass_training.learning.recipes import builtin_names
 from everclass_training.worker.child.messages import (
@@ -36,7 +37,6 @@ from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.publisher import Publisher
 from everclass_training.worker.publishing.selection import own_head_fits
-from everclass_training.worker.recipe_tables import stored_tables
 from everclass_training.worker.settling import settle
 
 log = logging.getLogger(__name__)
