@@ -140,7 +140,7 @@ def test_a_restored_backup_gives_the_same_answers_and_learns_the_next_batch(data
     with client_of_folder(data) as client:
         before = client.classify(*photos)
         assert "Backed up 1 batches" in everclass("backup", backup, "--data", data).stdout
-    assert "already has batches" in everclass("restore", backup, "--data", data).stderr
+    assert "instance has batches" in everclass("restore", backup, "--data", data).stderr
     assert everclass("restore", backup, "--data", fresh).returncode == 0
     with client_of_folder(fresh) as client:
         assert client.classify(*photos) == before

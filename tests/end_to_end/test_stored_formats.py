@@ -1,39 +1,101 @@
-"""What a release stored must open in every later one. Never remake a released format's fixture.
+"""What a release stored must open whole in every later one, and go on learning.
 
-`format-1.tar.gz` is an `everclass backup` of a tiny transformer from random weights. It learned
-shades of red and green, then of blue, which was renamed `navy`; a batch of yellow was withdrawn.
+`stored/make.py` says what the releases' archives hold. `format-1.tar.gz` is an older backup: it
+learned red and green, then blue, which was renamed `navy`, and a batch of yellow was withdrawn.
 """
 
+import json
 import tarfile
 from pathlib import Path
 
+import pytest
+
 from everclass import Client
-from tests.support.pictures import shades, swatch
-from tests.support.processes import Up, everclass
+from tests.support.in_process import client_of_folder
+from tests.support.pictures import photos, swatch
+from tests.support.processes import Up, eventually, everclass
+from tests.support.tiny import tiny_data
+
+A_CENTURY = 100 * 365 * 24 * 3600
+SETTINGS = {
+    "precision": "int8",
+    "review_size": 10,
+    "review_seconds": A_CENTURY,
+    "feedback_wait_seconds": A_CENTURY,
+}
+
+
+@pytest.fixture(params=["939b562", "5b4dda4"])
+def stored(request, tmp_path):
+    with tarfile.open(Path(__file__).with_name("stored") / f"{request.param}.tar.xz") as archive:
+        archive.extractall(tmp_path / "stored", filter="data")
+    return tmp_path / "stored"
+
+
+def with_fields_of(old, new):
+    """Leaves out of `new` the fields that records have gained."""
+    if isinstance(old, dict):
+        return {name: with_fields_of(value, new[name]) for name, value in old.items()}
+    if isinstance(old, list):
+        return [with_fields_of(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def listing(client, name):
+    if name == "images":
+        records = [image for each in client.classes() for image in client.images(each.id)]
+    else:
+        records = [client.threshold()] if name == "threshold" else getattr(client, name)()
+    return [each.model_dump(mode="json") for each in records]
+
+
+def answers(client, *colours):
+    return [each.label for each in client.classify(*map(swatch, colours)).predictions]
+
+
+def check_opens_whole_and_learns(client, listings):
+    for name, records in listings.items():
+        assert with_fields_of(records, listing(client, name)) == records, name
+    assert answers(client, "red", "green", "blue") == ["red", "green", "navy"]
+    if is_rich := "threshold" in listings:  # 939b562 had no variants, thresholds or metadata
+        eventually(lambda: "int8" in client.status().precision)
+
+    client.resume()
+    assert client.wait(listings["jobs"][-1]["id"]).state == "succeeded"
+    job = client.wait(client.upload(photos("yellow", range(60, 68))).job)
+    assert job.full.outcome == "promoted"
+    assert answers(client, "red", "blue", "purple", "yellow") == ["red", "navy", "purple", "yellow"]
+    if is_rich:
+        assert client.threshold().precision == 0.9
+        assert client.find_class("navy").metadata == {"price": 2.5, "name": "紺"}
+    assert sorted(client.promote(1).labels) == ["green", "navy", "red"]
+
+
+def test_a_data_folder_opens_whole_and_goes_on_learning(stored):
+    with Up(stored / "data", **SETTINGS) as up, Client(up.url) as client:
+        check_opens_whole_and_learns(client, json.loads((stored / "listings.json").read_text()))
+        assert everclass("check", "--data", stored / "data").returncode == 0
+
+
+def test_a_backup_opens_whole_and_goes_on_learning(stored, tmp_path):
+    listings = json.loads((stored / "listings.json").read_text())
+    listings.pop("review", None)  # no backup holds the queue
+    assert everclass("restore", stored / "backup", "--data", tmp_path / "data").returncode == 0
+    with client_of_folder(tmp_path / "data", **SETTINGS) as client:
+        check_opens_whole_and_learns(client, listings)
 
 
 def test_format_1_opens_whole_and_goes_on_learning(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as fixture:
-        fixture.extractall(tmp_path / "stored", filter="data")
-    assert everclass("restore", tmp_path / "stored", "--data", tmp_path / "data").returncode == 0
-    with Up(tmp_path / "data") as up, Client(up.url) as client:
-
-        def answers(*colours):
-            return [each.label for each in client.classify(*map(swatch, colours)).predictions]
-
-        assert answers("red", "green", "blue") == ["red", "green", "navy"]
-        assert [(each.label, each.images) for each in client.classes()] == [
-            ("red", 8),
-            ("green", 8),
-            ("navy", 8),
-        ]
+    with client_of_folder(tiny_data(tmp_path)) as client:
+        assert answers(client, "red", "green", "blue") == ["red", "green", "navy"]
+        sizes = [(each.label, each.images) for each in client.classes()]
+        assert sizes == [("red", 8), ("green", 8), ("navy", 8)]
         assert [each.state for each in client.batches()] == ["active", "active", "aside"]
         assert [each.state for each in client.jobs()] == ["succeeded"] * 3
         assert [each.action for each in client.log()][-2:] == ["rename", "withdraw"]
         assert (len(client.models()), client.model().accuracy.all.n) == (7, 3)
         assert len(client.breakdown().classes) == 3
 
-        purple = {f"purple/{n}.png": image for n, image in enumerate(shades("purple", range(8)))}
-        assert client.wait(client.upload(purple).job).full.outcome == "promoted"
-        assert answers("red", "blue", "purple") == ["red", "navy", "purple"]
+        assert client.wait(client.upload(photos("purple", range(8))).job).full.outcome == "promoted"
+        assert answers(client, "red", "blue", "purple") == ["red", "navy", "purple"]
         assert client.promote(1).labels == ["red", "green"]

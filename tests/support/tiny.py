@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.support.pictures import shades
 from tests.support.processes import everclass
 
-_BACKUP = Path(__file__).parents[1] / "end_to_end" / "format-1.tar.gz"
+_BACKUP = Path(__file__).parents[1] / "end_to_end" / "stored" / "format-1.tar.gz"
 
 
 def tiny_data(folder):
