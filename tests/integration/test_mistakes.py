@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from everclass import EverclassError
 from everclass_core.blobs import digest_of
 from tests.support.pictures import photos, swatch
 
@@ -40,6 +41,11 @@ def test_a_wrong_split_can_be_undone(client, lanes, wrong, right, withdraw_first
         assert (answer(client, "blue"), roles.count(None), roles.count("upload")) == ("blue", 17, 3)
     else:
         assert (lanes.labels(), roles) == (["red", "green"], ["test"] * 20)
+
+
+def test_a_rename_makes_no_class_that_looks_like_another(client):
+    with pytest.raises(EverclassError, match="already called 'green'"):
+        client.rename_class("red", "gre\u200ben")
 
 
 def test_a_small_test_upload_does_not_weaken_the_gate(client, lanes):

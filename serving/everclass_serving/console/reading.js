@@ -9,6 +9,7 @@ const FIELDS = {
   labels_from: "folder, top-folder, path, name, or a label file",
   label_column: "The column of labels",
   encoding: "An encoding, such as gbk",
+  literal_labels: "true, to take NA, -1 or a|b for classes",
 };
 
 const SETTLED_BY = {
@@ -34,7 +35,7 @@ export async function settled(send, options, offered) {
 // `options` takes the new values only once `send` has succeeded with them. Resolves to null if dismissed.
 export function readAgain(send, options, offered = Object.keys(FIELDS), failure = null) {
   const inputs = Object.fromEntries(offered.map((name) => [name, el("input", { value: options[name] ?? "", autocapitalize: "off" })]));
-  const asTest = options.split && el("input", { type: "checkbox", checked: options.split === "test" });
+  const asTest = "split" in options && el("input", { type: "checkbox", checked: options.split === "test" });
   async function run() {
     const changed = Object.fromEntries(offered.map((name) => [name, inputs[name].value.trim()]));
     if (asTest) changed.split = asTest.checked ? "test" : "train";

@@ -30,7 +30,7 @@ export function forgetReceipts() {
 // becomes of this one, and what is typed meanwhile is left alone.
 function begin(files) {
   const [label, asTest] = [byId("label"), byId("as-test")];
-  const options = { label: label.value.trim(), split: asTest.checked ? "test" : "train" };
+  const options = { label: label.value.trim(), split: asTest.checked ? "test" : "" };
   [label.value, asTest.checked] = ["", false];
   label.dispatchEvent(new Event("input"));
   forgetReceipts();

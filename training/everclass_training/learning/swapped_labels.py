@@ -18,7 +18,7 @@ _MIN_PHOTOS = 4
 _MIN_SHARE = 0.1  # of all photos under their labels; fewer do little harm, and become suspects
 # A photo's depth is the log of how much nearer it is to another class than to its label's.
 # Those of n photos are damning if their mean is over _DEPTH + _NOISE / sqrt(n).
-_DEPTH, _NOISE = 0.1, 0.45
+_DEPTH, _NOISE = 0.15, 0.35
 _CLEAR = 0.3  # the depth from which one photo speaks for itself
 _SHRINKAGE, _NEIGHBOURS = 0.3, 3
 _POINTS_AT_A_TIME = 1024

@@ -11,7 +11,7 @@ from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import queue
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import Transaction
-from everclass_core.labels import label_identity
+from everclass_core.labels import label_identity, label_look
 from everclass_core.records import ImageClass
 
 
@@ -33,7 +33,7 @@ def rename_class(index: Index, class_id: int, label: str, actor: str) -> Effect:
             catalog.by_identity().get(identity, renamed),
             f"{renamed.label!r} to {label!r}",
         )
-        if owner != renamed and label_identity(owner.label) != identity:
+        if owner != renamed and label_look(owner.label) != label_look(label):
             _put(tx, owner.but(aliases=_without(owner.aliases, identity)))
         elif owner != renamed and not catalog.has_images(owner.id):
             # A retry may bring that class back, and must not then mix it into this one.
