@@ -243,10 +243,6 @@ class Base(Record):
         return self.pretrained or self.frozen or self.phases > 0
 
     @property
-    def precision(self) -> str:
-        return self.dtype
-
-    @property
     def dtype(self) -> str:
         """The number format of its own graphs."""
         asked = str(self.recipe.get("backbone", {}).get("precision", "auto"))
