@@ -44,7 +44,9 @@ def index(settings):
 
 @pytest.fixture
 def blobs(settings):
-    return Blobs.of(settings)
+    store = Blobs.of(settings)
+    store.verify()  # stamps it while it is empty, since made-up images never reach it
+    return store
 
 
 @pytest.fixture(scope="session")

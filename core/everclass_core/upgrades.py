@@ -8,7 +8,7 @@ from typing import Any
 
 from everclass_core.index.log import WORKER
 from everclass_core.index.storage.schema import State
-from everclass_core.records import Base, LogEntry, Origin, Version
+from everclass_core.records import Base, LogEntry, Origin, Skipped, Version
 
 _CLOCK_SKEW = timedelta(minutes=1)  # between the machines that write the log
 
@@ -42,6 +42,14 @@ def logged_name(entry: LogEntry, digest: str) -> str | None:
     if entry.image or entry.action not in ("delete", "relabel"):
         return entry.name if entry.image == digest else None
     return entry.detail.rpartition(f" ({digest[:12]})")[0] or None
+
+
+def repeats(skipped: Skipped, digest: str, labels: set[str] | None) -> bool:
+    """Whether a file was skipped as that image under another label. Stored without the image's
+    id, it may be if it speaks of one of the image's `labels`, which are None if unknown."""
+    if skipped.image or not skipped.reason.startswith("conflict:"):
+        return skipped.image == digest
+    return labels is None or any(repr(label) in skipped.reason for label in labels)
 
 
 def made_for(version: Version) -> list[int]:

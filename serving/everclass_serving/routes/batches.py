@@ -10,6 +10,7 @@ from everclass_core.broker import wake_worker
 from everclass_core.erasure import receiving
 from everclass_core.index.actions.edits import withdraw_batch
 from everclass_core.index.actions.uploads import add_batch
+from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.history import Mark
 from everclass_core.index_copy import save_copy_without_a_worker
 from everclass_core.logs import log_context
@@ -47,7 +48,7 @@ async def upload_batch(
     actor: Actor,
     afterwards: BackgroundTasks,
     label: Annotated[str | None, Query(description="One label for every image.")] = None,
-    split: Annotated[Split, Query(description="Test images only score.")] = "train",
+    split: Annotated[Split | None, Query(description="Test images only score.")] = None,
     label_column: Annotated[
         str | None, _option("The heading, or the number from 1, of the column of labels.")
     ] = None,
@@ -57,6 +58,9 @@ async def upload_batch(
     encoding: Annotated[
         str | None, _option("Of names and label files that are not Unicode, such as `gbk`.")
     ] = None,
+    literal_labels: Annotated[
+        bool, Query(description="Take labels such as NA, -1 and a|b for classes.")
+    ] = False,
     dry_run: Annotated[bool, Query(description="Only say what would be stored.")] = False,
 ) -> Receipt:
     """Store a zip or tar of labelled images, or images with one label, and queue their job."""
@@ -69,14 +73,18 @@ async def upload_batch(
         encoding=encoding or None,
         label_column=label_column or None,
         labels_from=labels_from or None,
+        literal_labels=literal_labels,
     )
 
     def store(body: IO[bytes], began: Mark) -> Receipt:
         index, kind = context.index, request.headers.get("content-type", "")
-        intake.take(lambda: parts_of(body, kind, context.spool_dir))
+        classes = index.classes.many(Catalog(index).image_counts()).values()
+        in_use = [each.label for each in classes]
+        intake.take(lambda: parts_of(body, kind, context.spool_dir), in_use)
         context.blobs.verify()  # its disk may have gone meanwhile
+        uploads, skipped = intake.uploads, intake.skipped
         batch = add_batch(
-            index, intake.uploads, intake.skipped, split, actor, since=began, dry_run=dry_run
+            index, uploads, skipped, split or "train", actor, since=began, dry_run=dry_run
         )
         found, duplicates = intake.counts(), name_duplicates(index, intake.uploads, batch)
         intake.uploads.clear()

@@ -19,7 +19,6 @@ from everclass_core.store import Store
 from everclass_core.work_files import forget_images
 from everclass_training.worker.analysis.auditing import Auditor
 from everclass_training.worker.analysis.grouping import Grouper
-from everclass_training.worker.fingerprints import take_fingerprints
 from everclass_training.worker.heartbeat import Stopping
 from everclass_training.worker.mender import Mender
 from everclass_training.worker.variants.keeper import VariantKeeper
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
 _REST_AFTER_A_COPY = 20  # times as long as it took
-_INSPECTION_SECONDS, _TIDYING_SECONDS, _FINGERPRINT_SECONDS = 3600, 300, 60
+_INSPECTION_SECONDS, _TIDYING_SECONDS = 3600, 300
 _SECONDS_BETWEEN_TRIES = 60  # a service reports a blob every few seconds for as long as it is bad
 
 
@@ -54,7 +53,6 @@ class Upkeep:
             (self.copy_index, _POLL_SECONDS / 4),
             (self.mend_reported, _POLL_SECONDS),
             (self.inspect, _INSPECTION_SECONDS),
-            (self.take_fingerprints, _FINGERPRINT_SECONDS),
             (self.collect, min(60, self._collection_seconds)),
             (grouper.follow, _POLL_SECONDS),
             (grouper.tidy, _TIDYING_SECONDS),
@@ -92,9 +90,6 @@ class Upkeep:
     def inspect(self) -> None:
         self._variants.inspect()
         DamageReports(self._index).add(self._mender.inspect())
-
-    def take_fingerprints(self) -> None:
-        take_fingerprints(self._index, self._blobs)
 
     def collect(self) -> None:
         """All blobs hourly, by whichever worker asks first; in between, only old versions'."""

@@ -82,15 +82,18 @@ def remove_class(index: Index, class_id: int, actor: str) -> Effect:
 def relabel_image(index: Index, digest: str, label: str | None, actor: str) -> Effect:
     """Without a label, the image is deleted."""
 
-    def change(tx: Transaction) -> str:
+    def step(tx: Transaction) -> Effect:
+        tx.raise_revision()
         image = Catalog(tx).stored_image(digest)
         target = None if label is None else Catalog(tx).known_class(label)
         classes = dict.fromkeys(image.class_by_batch, target.id) if target else {}
         edited = image.but(class_by_batch=classes, confirmed_as=target.id if target else None)
         put_images(tx, {digest: edited}, {digest: image})
-        return f"{image.name} ({digest[:12]})" + (f" to {target.label!r}" if target else "")
+        action, ending = ("relabel", f" to {target.label!r}") if target else ("delete", "")
+        detail = f"{image.name} ({digest[:12]}){ending}"
+        return conclude(tx, actor, action, detail, tx.current.get(), image=digest, name=image.name)
 
-    return _edit(index, actor, "delete" if label is None else "relabel", change)
+    return index.transact(step)
 
 
 def withdraw_batch(index: Index, batch: int, actor: str) -> Effect:

@@ -17,6 +17,7 @@ from everclass_core.index.storage.erasures import ERASED, Erasure, Erasures
 from everclass_core.index.storage.schema import State, Transaction
 from everclass_core.index.storage.tables import Row
 from everclass_core.records import Lane, Skipped, StoredImage
+from everclass_core.upgrades import logged_name, repeats
 
 _PROSE = ("message", "reason", "error")
 
@@ -73,9 +74,9 @@ def _remove_names(tx: Transaction, digest: str, image: StoredImage) -> None:
     names, labels = {image.name}, _labels_of(tx, image)
     # The log also knows the names under which it was deleted, before it was uploaded again.
     for entry in tx.log.all():
-        name, mark, rest = entry.detail.rpartition(f" ({digest[:12]})")
-        if mark and entry.action in ("delete", "relabel"):
-            tx.log.put({entry.id: entry.but(detail=ERASED + mark + rest)})
+        if name := logged_name(entry, digest):
+            detail = ERASED + entry.detail.removeprefix(name)
+            tx.log.put({entry.id: entry.but(detail=detail, name=None, image=digest)})
             names.add(name)
             labels = None
     if not (names := names - {"", ERASED}):
@@ -83,7 +84,9 @@ def _remove_names(tx: Transaction, digest: str, image: StoredImage) -> None:
     mention = re.compile("|".join(map(_mention, sorted(names, key=len, reverse=True))))
     for batch in tx.batches.all():
         skipped = [
-            each.but(name=ERASED) if _may_be(each, names, labels) else each
+            each.but(name=ERASED)
+            if repeats(each, digest, labels) or _is_named(each, names)
+            else each
             for each in batch.skipped
         ]
         if (cleaned := _without(mention, batch.but(skipped=skipped))) != batch:
@@ -99,10 +102,9 @@ def _labels_of(state: State, image: StoredImage) -> set[str] | None:
     return {label for each in classes for label in (each.label, *each.aliases)} or None
 
 
-def _may_be(skipped: Skipped, names: set[str], labels: set[str] | None) -> bool:
-    """A conflict records only the label of the image that it repeats, perhaps by another name."""
-    if skipped.reason.startswith("conflict:"):
-        return labels is None or any(repr(label) in skipped.reason for label in labels)
+def _is_named(skipped: Skipped, names: set[str]) -> bool:
+    if skipped.image:  # another image under the same name
+        return False
     own = f"/{skipped.name}"
     return any(own.endswith(f"/{name}") or f"/{name}".endswith(own) for name in names)
 

@@ -9,7 +9,6 @@ from everclass_core.index.storage.analyses import Analysis, LastCopy
 from everclass_core.index.storage.commits import COUNTER, Commit, CommitOutcome
 from everclass_core.index.storage.connection import connect, redis_unavailable
 from everclass_core.index.storage.deliveries import Deliveries
-from everclass_core.index.storage.fingerprints import Fingerprints
 from everclass_core.index.storage.heartbeats import Heartbeats
 from everclass_core.index.storage.keyspace import BufferedKeyspace, Keyspace
 from everclass_core.index.storage.pins import Pins
@@ -41,7 +40,6 @@ class Index(State):
         self.shards = Shards(redis, prefix)
         self.traffic = Traffic(redis, prefix)
         self.variants = Variants(redis, prefix)
-        self.fingerprints = Fingerprints(redis, prefix)
         # These lie outside the format's prefix, so no backup holds them.
         self.review = ReviewQueue(redis, f"{settings.namespace}:review:")
         self.groups = Analysis(redis, f"{settings.namespace}:groups:", Grouping)
