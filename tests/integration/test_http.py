@@ -222,3 +222,18 @@ def test_openapi_describes_every_route(http, document):
 def test_openapi_gives_each_schema_a_title_of_its_own(http):
     schemas = http.get("/openapi.json").json()["components"]["schemas"]
     assert len({schema["title"] for schema in schemas.values()}) == len(schemas)
+
+
+def test_the_command_asks_about_a_test_folder_and_names_doubtful_labels(http, tmp_path):
+    table = {"labels.csv": "file,label\na.jpg,RED\nb.jpg,NA"}
+    folder = write_files(tmp_path / "test", files_of("a.jpg b.jpg", table))
+
+    def upload(*flags):
+        env = environment(url=str(http.base_url), api_key=KEY)
+        return everclass("upload", folder, "--dry-run", *flags, env=env)
+
+    assert "`--split test`" in upload().stderr
+    told = upload("--split", "train").stderr
+    assert "'RED' as 'red'" in told
+    assert "`--literal-labels`" in told
+    assert "2 images of 2 classes" in upload("--split", "test", "--literal-labels").stdout
