@@ -27,15 +27,21 @@ class EvidenceCalls(ModelCalls, LearningCalls):
         label_column: str | None = None,
         labels_from: str | None = None,
         encoding: str | None = None,
+        literal_labels: bool = False,
+        follow_links: bool = False,
     ) -> Evidence:
         """Score the given version, or the live one, on what `upload` takes. Nothing is stored."""
-        body = pack_files(source) if isinstance(source, Mapping) else pack_path(Path(source))
+        if isinstance(source, Mapping):
+            body = pack_files(source)
+        else:
+            body = pack_path(Path(source), follow_links=follow_links)
         options = {
             "against": against,
             "label": label,
             "label_column": label_column,
             "labels_from": labels_from,
             "encoding": encoding,
+            "literal_labels": literal_labels or None,
         }
         return self._call(
             Evidence,
@@ -48,7 +54,7 @@ class EvidenceCalls(ModelCalls, LearningCalls):
         )
 
     def compare(self, version: int, against: int | None = None) -> Evidence:
-        """On held-out images and kept traffic; by default against the live version."""
+        """Compare with another version, or the live one, on held-out images and kept traffic."""
         params = {} if against is None else {"against": against}
         route = f"models/{version}/compare"
         return self._call(Evidence, "GET", route, params=params, timeout=_PATIENT)
