@@ -1,108 +1,101 @@
-"""Finding a transformer's linear layers and attention among the exporter's small operators.
+"""Reading a graph with its linear layers and attention as one operator each, and writing it back.
 
 These rewrites change no result beyond rounding. What they do not recognise stays as it is.
 """
 
+import sys
+from typing import Any
+
 import numpy as np
+import onnx
+from onnxscript import ir, optimizer
+from onnxscript.rewriter import rewrite
+from onnxscript.rewriter.pattern import RewriteRule
 
 from everclass_core.arrays import Array
-from everclass_training.worker.variants.editing import CONTRIB, EditableGraph, Node
 
-LINEAR = "Linear"
-"""Not an ONNX operator. Its inputs are rows, a weight of (inputs, outputs), and a bias."""
-
-ATTENTION = "MultiHeadAttention"
+CONTRIB = "com.microsoft"
+"""The domain of ONNX Runtime's own operators."""
 
 
-def fuse_linear_layers(graph: EditableGraph) -> None:
-    """A product with a weight, with any bias and layer scale that follow it."""
-    for node in graph.find("MatMul"):
-        weight = graph.constants.get(node.inputs[1])
-        if weight is None or weight.ndim != 2 or weight.dtype != np.float32:
-            continue
-        bias, output = np.zeros(weight.shape[1], np.float32), node.output
-        while following := _by_column(graph, output, len(bias)):
-            step, values = following
-            if step.op == "Mul":
-                weight, bias = weight * values, bias * values
-            else:
-                bias = bias + values
-            graph.replace(step, [])
-            output = step.output
-        graph.replace(node, [linear(graph, node.inputs[0], weight, bias, output)])
+def read_fused(data: bytes) -> ir.Model:
+    """Parses a graph, computes whatever follows from its weights alone, and fuses its layers."""
+    model = ir.from_proto(onnx.load_from_string(data))
+    optimizer.fold_constants(model, should_fold=lambda _: True, output_size_limit=sys.maxsize)
+    attention = RewriteRule(_attention, _as_one_operator)
+    for rule in RewriteRule(_product, _as_linear), _absorbing("Add"), _absorbing("Mul"), attention:
+        rewrite(model, [rule])
+    return model
 
 
-def linear(graph: EditableGraph, rows: str, weight: Array, bias: Array, output: str) -> Node:
-    return Node(LINEAR, [rows, graph.constant(weight), graph.constant(bias)], [output])
+def written(model: ir.Model) -> bytes:
+    """Spells out the model's `Linear` layers in ONNX's own operators, and returns it as a file."""
+    rule = RewriteRule(linear, lambda op, rows, weight, bias: op.Add(op.MatMul(rows, weight), bias))
+    rewrite(model, [rule])
+    ir.passes.common.LiftConstantsToInitializersPass(size_limit=0)(model)
+    proto = ir.to_proto(model)
+    del proto.graph.value_info[:]
+    return bytes(proto.SerializeToString())
 
 
-def _by_column(graph: EditableGraph, name: str, width: int) -> tuple[Node, Array] | None:
-    match graph.consumers(name):
-        case [Node("Add" | "Mul") as step] if not graph.is_output(name):
-            for each in step.inputs:
-                if each in graph.constants and graph.constants[each].shape == (width,):
-                    return step, graph.constants[each]
-    return None
+def linear(op: Any, rows: Any, weight: Any, bias: Any) -> Any:
+    """Makes or matches a `Linear`, which is no ONNX operator. Its weight is (inputs, outputs)."""
+    return op.Linear(rows, weight, bias)
 
 
-def fuse_attention(graph: EditableGraph) -> None:
-    """timm's plain attention becomes three linear layers and one operator, which transposes
-    nothing and never holds all the scores."""
-    for end in graph.find("Reshape"):
-        if (found := _attention_ending_in(graph, end)) is None:
-            continue
-        joint, heads, scale = found
-        weights, biases = (np.split(graph.constants[name], 3, -1) for name in joint.inputs[1:])
-        parts = [
-            linear(graph, joint.inputs[0], weight, bias, graph.new_name())
-            for weight, bias in zip(weights, biases, strict=True)
-        ]
-        attributes = {"num_heads": heads, "scale": scale}
-        fused = Node(ATTENTION, [each.output for each in parts], end.outputs, attributes, CONTRIB)
-        graph.replace(end, [*parts, fused])
-    graph.drop_unused()
+def constants(op: Any, *arrays: Array) -> list[ir.Value]:
+    return [op.Constant(value=ir.tensor(each)) for each in arrays]
 
 
-def _attention_ending_in(graph: EditableGraph, end: Node) -> tuple[Node, int, float] | None:
-    """The layer that gives query, key and value; the number of heads; and the scores' scale."""
+def array_of(value: ir.Value | None) -> Array:
+    """Returns a constant's values, and for anything else an empty array."""
+    return value.const_value.numpy() if value and value.const_value else np.empty(0)
 
-    def back(node: Node | None, *ops: str, by: int = 0) -> Node | None:
-        """Through the input `by`, and from there on through first inputs."""
-        for op in ops:
-            node, by = node and graph.producer(node.inputs[by]), 0
-            if node is None or node.op != op:
-                return None
-        return node
 
-    def permutes(node: Node | None, *order: int) -> bool:
-        return node is not None and node.attributes.get("perm") == list(order)
+def _product(op: Any, rows: Any, weight: Any) -> Any:
+    return op.MatMul(rows, weight)
 
-    def constant(node: Node | None, at: int = 1) -> list[float]:
-        return np.ravel(graph.constants.get(node.inputs[at], [])).tolist() if node else []
 
-    mixing = back(end, "Transpose", "MatMul")
-    softmax = back(mixing, "Softmax")
-    scores = back(softmax, "MatMul")
-    scaling, turning = back(scores, "Mul"), back(scores, "Transpose", by=1)
-    thirds = [
-        back(scaling, "Squeeze", "Slice"),
-        back(turning, "Squeeze", "Slice"),
-        back(mixing, "Squeeze", "Slice", by=1),
-    ]
-    split = back(thirds[0], "Transpose")
-    shape, joint = constant(back(split, "Reshape")), back(split, "Reshape", LINEAR)
-    if (
-        joint
-        and softmax
-        and softmax.attributes == {"axis": -1}
-        and all(back(each, "Transpose") is split for each in thirds)
-        and [constant(each) for each in thirds] == [[0], [1], [2]]
-        and permutes(split, 2, 0, 3, 1, 4)
-        and permutes(turning, 0, 1, 3, 2)
-        and permutes(back(end, "Transpose"), 0, 2, 1, 3)
-        and len(shape) == 5
-        and constant(end)[1:] == [shape[1], shape[3] * shape[4]]
-        and len(scale := constant(scaling)) == 1
-    ):
-        return joint, int(shape[3]), scale[0]
-    return None
+def _as_linear(op: Any, rows: ir.Value, weight: ir.Value) -> Any:
+    if (matrix := array_of(weight)).ndim != 2 or matrix.dtype != np.float32:
+        return None
+    return linear(op, rows, weight, *constants(op, np.zeros(matrix.shape[1], np.float32)))
+
+
+def _absorbing(kind: str) -> RewriteRule:
+    """Folds the `Add` of a bias, or the `Mul` by a layer scale, into the layer before it."""
+
+    def found(op: Any, rows: Any, weight: Any, bias: Any, step: Any) -> Any:
+        return getattr(op, kind)(linear(op, rows, weight, bias), step)
+
+    def joined(op: Any, rows: ir.Value, **given: ir.Value) -> Any:
+        weight, bias, step = (array_of(given[name]) for name in ("weight", "bias", "step"))
+        if step.shape != bias.shape:
+            return None
+        arrays = (weight * step, bias * step) if kind == "Mul" else (weight, bias + step)
+        return linear(op, rows, *constants(op, *arrays))
+
+    return RewriteRule(found, joined)
+
+
+def _attention(op: Any, rows: Any, weight: Any, bias: Any, split: Any, scale: Any, end: Any) -> Any:
+    """Matches timm's plain attention, as it is exported."""
+    heads = op.Transpose(op.Reshape(linear(op, rows, weight, bias), split), perm=[2, 0, 3, 1, 4])
+    query, key, value = (op.Squeeze(op.Slice(heads, [n], [n + 1], [0]), [0]) for n in range(3))
+    scores = op.MatMul(op.Mul(query, scale), op.Transpose(key, perm=[0, 1, 3, 2]))
+    mixed = op.MatMul(op.Softmax(scores, axis=-1), value)
+    return op.Reshape(op.Transpose(mixed, perm=[0, 2, 1, 3]), end)
+
+
+def _as_one_operator(op: Any, rows: ir.Value, **given: ir.Value) -> Any:
+    """Three linear layers and an operator that transposes nothing and never holds all scores."""
+    weight, bias, split, scale, end = (
+        array_of(given[name]) for name in ("weight", "bias", "split", "scale", "end")
+    )
+    if len(split) != 5 or [*end[1:]] != [split[1], split[3] * split[4]] or scale.size != 1:
+        return None
+    thirds = zip(np.split(weight, 3, -1), np.split(bias, 3), strict=True)
+    parts = [linear(op, rows, *constants(op, *third)) for third in thirds]
+    return op.MultiHeadAttention(
+        *parts, num_heads=int(split[3]), scale=scale.item(), _domain=CONTRIB
+    )

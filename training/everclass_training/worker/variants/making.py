@@ -22,13 +22,13 @@ class NoVariant(Exception):
 
 
 def make_graphs(blobs: Blobs, load: Load, base: Base, int8_trunk: str | None) -> VariantGraphs:
-    """`int8_trunk` was made for an earlier top. A graph with no layer that gains stays as it is."""
+    """Stores the base's graphs in int8. `int8_trunk`, if given, was made for an earlier top."""
     trunk, top = blobs.get(base.trunk_onnx), blobs.get(base.top_onnx)
     if max(len(trunk), len(top)) > _MAX_GRAPH_MIB * 2**20:
         raise NoVariant(f"No variant is made of a graph of over {_MAX_GRAPH_MIB} MiB.")
     if b"MatMul" not in trunk and b"MatMul" not in top:  # known without parsing or running them
         raise NoVariant(_NOTHING_TO_GAIN)
-    from everclass_training.worker.variants.quantizing import in_int8  # `onnx` is slow to import
+    from everclass_training.worker.variants.quantizing import in_int8  # slow to import
 
     pixels = example_pixels(base.image_size)
     if int8_trunk is None:

@@ -5,18 +5,22 @@ ever clipped. Channels of very different sizes would waste those bits, so they a
 against the weights (SmoothQuant: Xiao and others, 2023). Made-up pictures give the sizes.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from onnxscript import ir
+from onnxscript.rewriter import rewrite
+from onnxscript.rewriter.pattern import RewriteRule
 
 from everclass_core.arrays import Array
 from everclass_core.graph import Engine
-from everclass_training.worker.variants.editing import CONTRIB, EditableGraph, Node
 from everclass_training.worker.variants.fusing import (
-    ATTENTION,
-    LINEAR,
-    fuse_attention,
-    fuse_linear_layers,
+    CONTRIB,
+    array_of,
+    constants,
+    linear,
+    read_fused,
+    written,
 )
 
 _MIN_ROWS = 8  # a layer on the class token alone costs little, and its errors are not averaged
@@ -24,93 +28,94 @@ _SHARE_FOR_WEIGHTS = 0.5
 
 
 def in_int8(onnx: bytes, examples: Array) -> bytes | None:
-    """None if it has no layer that would gain. `examples` are a batch of its inputs."""
-    graph = EditableGraph(onnx)
-    fuse_linear_layers(graph)
-    fuse_attention(graph)
-    if not (ranges := _input_ranges(graph, examples)):
+    """Quantises a graph, given a batch of its inputs. None if it has no layer that would gain."""
+    model = read_fused(onnx)
+    if not (ranges := _input_ranges(model, examples)):
         return None
     # Plain backgrounds give tokens that differ only by their faint position signal, which the
     # first MLP of a trunk must not round away.
-    first = next(iter(graph.find("Gelu")), None) if examples.dtype == np.uint8 else None
-    expanding = first and graph.producer(first.inputs[0])
-    if first:
-        ranges.pop(first.output, None)
+    first_mlp = None
+    gelu = next((node for node in model.graph if node.op_type == "Gelu"), None)
+    if gelu and examples.dtype == np.uint8:
+        ranges.pop(gelu.outputs[0], None)
+        first_mlp = gelu.predecessors()[0].inputs[0]
     for rows, (low, high) in ranges.items():
-        is_first = expanding is not None and expanding.inputs[0] == rows
-        _smooth(graph, rows, low, high, 1 if is_first else _SHARE_FOR_WEIGHTS)
-    for rows in ranges:
-        _quantize_layers_on(graph, rows)
-    return graph.to_bytes(_spelled_out(graph))
+        _smooth(rows, low, high, 1 if rows is first_mlp else _SHARE_FOR_WEIGHTS)
+    chosen = {rows.name for rows in ranges}
+    rewrite(model, [RewriteRule(linear, _quantized, lambda _, rows, **__: rows.name in chosen)])
+    ir.passes.common.CommonSubexpressionEliminationPass()(model)  # an input is scaled only once
+    return written(model)
 
 
-def _input_ranges(graph: EditableGraph, examples: Array) -> dict[str, tuple[Array, Array]]:
-    """For each input of linear layers, every channel's usual least and greatest value."""
-    layers = graph.find(LINEAR)
-    widths = {each.inputs[0]: len(graph.constants[each.inputs[1]]) for each in layers}
-    if not widths:
+def _layer_inputs(model: ir.Model) -> dict[Any, int]:
+    """Returns the inputs of the linear layers, with their widths."""
+    layers = (node for node in model.graph if node.op_type == "Linear")
+    return {layer.inputs[0]: len(array_of(layer.inputs[1])) for layer in layers}
+
+
+def _input_ranges(model: ir.Model, examples: Array) -> dict[ir.Value, tuple[Array, Array]]:
+    """Measures each channel's usual least and greatest value, for each input of linear layers."""
+    if not (widths := _layer_inputs(model)):
         return {}
-    nodes, first_axis, measures = _spelled_out(graph), graph.constant([0]), []
-
-    def add(op: str, *inputs: str, **attributes: int) -> str:
-        nodes.append(Node(op, list(inputs), [graph.new_name()], attributes))
-        return nodes[-1].output
-
-    for name, width in widths.items():
-        rows = add("Reshape", name, graph.constant([-1, width]))
-        measures += [add(op, rows, first_axis, keepdims=0) for op in ("ReduceMin", "ReduceMax")]
-        measures.append(add("Cast", add("Shape", rows, end=1), to=1))
-    measure = Engine("cpu").load(graph.to_bytes(nodes, add("Concat", *measures, axis=0)))
+    copy = model.clone()
+    op, measures = ir.tape.Tape(copy.graph).op, []
+    first_axis = op("Constant", [], {"value_ints": [0]})
+    for value, width in _layer_inputs(copy).items():
+        rows = op("Reshape", [value, op("Constant", [], {"value_ints": [-1, width]})])
+        for extreme in ("ReduceMin", "ReduceMax"):
+            measures.append(op(extreme, [rows, first_axis], {"keepdims": 0}))
+        measures.append(op("Cast", [op("Shape", [rows], {"end": 1})], {"to": ir.DataType.FLOAT}))
+    copy.graph.outputs[0] = op("Concat", measures, {"axis": 0})
+    measure = Engine("cpu").load(written(copy))
     usual = np.mean([measure(example[None]) for example in examples], axis=0)
     ends = np.cumsum([2 * width + 1 for width in widths.values()])
     return {
-        name: (own[:width], own[width:-1])
-        for (name, width), own in zip(widths.items(), np.split(usual, ends[:-1]), strict=True)
+        value: (own[:width], own[width:-1])
+        for (value, width), own in zip(widths.items(), np.split(usual, ends[:-1]), strict=True)
         if own[-1] >= _MIN_ROWS
     }
 
 
-def _smooth(graph: EditableGraph, rows: str, low: Array, high: Array, share: float) -> None:
+def _smooth(rows: ir.Value, low: Array, high: Array, share: float) -> None:
     """Centres and scales each channel, where the layer before can do so at no cost."""
-    source, layers = graph.producer(rows), graph.consumers(rows)
-    if source is None or graph.is_output(rows) or any(each.op != LINEAR for each in layers):
+    source, layers = rows.producer(), rows.consumers()
+    if source is None or rows.is_graph_output() or any(n.op_type != "Linear" for n in layers):
         return
-    if source.op == ATTENTION:  # it averages the values, so a change of them passes through
-        source = graph.producer(source.inputs[2])
-        assert source is not None
-    elif source.op != "LayerNormalization" or source.attributes.get("axis", -1) != -1:
+    if source.op_type == "MultiHeadAttention":  # it averages the values, so a change passes through
+        source = source.predecessors()[2]
+    elif source.op_type != "LayerNormalization" or source.attributes.get_int("axis", -1) != -1:
         return
-    if not (own := _constants_of(graph, source)):
+    own = [array_of(each) for each in source.inputs[1:]]
+    if sum(each.size > 0 for each in own) != 2:  # a weight and a bias
         return
-    weights = np.abs(np.concatenate([graph.constants[each.inputs[1]] for each in layers], axis=1))
+    weights = np.abs(np.concatenate([array_of(each.inputs[1]) for each in layers], axis=1))
     weight_sizes = np.sqrt(np.mean((weights / weights.max(axis=0).clip(1e-12)) ** 2, axis=1))
     centre, reach = (high + low) / 2, (high - low) / 2
     scale = reach.clip(1e-4) ** share / weight_sizes.clip(1e-6) ** (1 - share)
-    source.inputs[1:] = graph.constant(own[0] / scale), graph.constant((own[1] - centre) / scale)
+    _set_weight_and_bias(source, own[0] / scale, (own[1] - centre) / scale)
     for layer in layers:
-        weight, bias = _constants_of(graph, layer)
-        layer.inputs[1:] = map(graph.constant, (weight * scale[:, None], bias + centre @ weight))
+        weight, bias = map(array_of, layer.inputs[1:])
+        _set_weight_and_bias(layer, weight * scale[:, None], bias + centre @ weight)
 
 
-def _constants_of(graph: EditableGraph, node: Node) -> Sequence[Array]:
-    """Its weight and its bias, or nothing unless it has both."""
-    found = [graph.constants[name] for name in node.inputs[1:] if name in graph.constants]
-    return found if len(found) == 2 else ()
+def _set_weight_and_bias(node: ir.Node, *arrays: Array) -> None:
+    """Gives it new constants, since other nodes may share the present ones."""
+    for at, tensor in enumerate(map(ir.tensor, arrays), start=1):
+        node.prepend(constant := ir.node("Constant", [], {"value": tensor}))
+        constant.outputs[0].const_value = tensor
+        node.replace_input_with(at, constant.outputs[0])
 
 
-def _quantize_layers_on(graph: EditableGraph, rows: str) -> None:
-    layers = [each for each in graph.consumers(rows) if each.op == LINEAR]
-    shared = Node("DynamicQuantizeLinear", [rows], [graph.new_name() for _ in range(3)])
-    graph.replace(layers[0], [shared, layers[0]])
-    integers, scale, zero = shared.outputs
-    for layer in layers:
-        weight, steps = map(graph.constant, round_weights(graph.constants[layer.inputs[1]]))
-        inputs = [integers, weight, scale, steps, zero, "", layer.inputs[2]]
-        graph.replace(layer, [Node("MatMulIntegerToFloat", inputs, layer.outputs, {}, CONTRIB)])
+def _quantized(op: Any, rows: ir.Value, weight: ir.Value, bias: ir.Value) -> Any:
+    integers, scale, zero = op.DynamicQuantizeLinear(rows, _outputs=3)
+    rounded, steps = constants(op, *round_weights(array_of(weight)))
+    return op.MatMulIntegerToFloat(
+        integers, rounded, scale, steps, zero, None, bias, _domain=CONTRIB
+    )
 
 
 def round_weights(weight: Array) -> tuple[Array, Array]:
-    """The int8 weights, and each column's step.
+    """Returns the int8 weights, and each column's step.
 
     Without VNNI, x86 adds the products of two neighbouring rows in 16 bits, which saturate. So no
     such pair may sum to more than 128. That costs less than the usual remedy, a whole bit.
@@ -119,15 +124,3 @@ def round_weights(weight: Array) -> tuple[Array, Array]:
     largest = np.maximum(np.abs(weight).max(axis=0), np.abs(pairs).max(axis=0))
     steps = (largest.clip(1e-12) / 127).astype(np.float32)
     return np.round(weight / steps).astype(np.int8), steps
-
-
-def _spelled_out(graph: EditableGraph) -> list[Node]:
-    """Its nodes, with the linear layers that are still in float32 as ONNX has them."""
-    nodes = []
-    for node in graph.nodes:
-        if node.op == LINEAR:
-            product = Node("MatMul", node.inputs[:2], [graph.new_name()])
-            nodes += [product, Node("Add", [product.output, node.inputs[2]], node.outputs)]
-        else:
-            nodes.append(node)
-    return nodes
