@@ -6,7 +6,7 @@ import pytest
 
 from everclass import EverclassError
 from everclass_serving import observer
-from tests.support.pictures import photos, shades, write_files
+from tests.support.pictures import photos, shades, swatch, write_files
 from tests.support.processes import everclass
 from tests.support.service import client_of_own_service
 from tests.support.traces import files_with
@@ -58,6 +58,15 @@ def test_a_folder_is_scored_and_not_stored(client, lanes, tmp_path, tmp_path_fac
 def test_a_folder_with_no_known_class_is_refused(client):
     with pytest.raises(EverclassError, match="for want of such a class: 'blue'"):
         client.evaluate(photos("blue", range(3)))
+
+
+def test_labels_are_read_as_for_an_upload(client):
+    client.rename_class("red", "dark red")
+    client.rename_class("green", "NA")
+    table = "file,label\na.png,dark\N{NO-BREAK SPACE}red\nb.png,NA\n".encode()
+    files = {"a.png": swatch("red"), "b.png": swatch("green"), "labels.csv": table}
+    accuracy = client.evaluate(files, literal_labels=True).scores.accuracy
+    assert (accuracy.value, accuracy.n) == (1, 2)
 
 
 def test_a_comparison_names_the_class_that_fell_and_its_images(client, worse):

@@ -15,7 +15,7 @@ from everclass_core.index.catalog.senders import training_class
 from everclass_core.index.catalog.splits import for_scores, held_out_images
 from everclass_core.index.storage.index import Index
 from everclass_core.index.storage.schema import State
-from everclass_core.labels import label_identity
+from everclass_core.labels import ByLabel
 from everclass_core.records import Skipped
 from everclass_core.review import Review
 from everclass_core.settings import Settings
@@ -82,13 +82,13 @@ class Examiner:
     ) -> Evidence:
         """Scores them on images that are not in the catalog, of which nothing is stored."""
         catalog = Catalog(self._index)
-        known = {label_identity(label): label for each in versions for label in each.labels}
+        known = ByLabel({label: label for each in versions for label in each.labels})
         for identity, each in catalog.by_identity().items():
-            if label_identity(each.label) in known:
+            if known.get(each.label) == each.label:
                 known[identity] = each.label
         truth, names, unknown, conflicts = dict[str, str](), dict[str, str](), Counter[str](), []
         for upload in uploads:
-            if (label := known.get(label_identity(upload.label))) is None:
+            if (label := known.get(upload.label)) is None:
                 unknown[upload.label] += 1
             elif truth.setdefault(upload.digest, label) != label:
                 reason = f"conflict: the same image is labelled {truth[upload.digest]!r}"

@@ -51,6 +51,7 @@ async def evaluate_model(
     label_column: AsForUploads = None,
     labels_from: AsForUploads = None,
     encoding: AsForUploads = None,
+    literal_labels: Annotated[bool, Query(description="As for an upload.")] = False,
 ) -> Evidence:
     """Score a version on labelled images, sent as for an upload. None of them is stored."""
     versions = [version, against] if against else [version]
@@ -66,6 +67,7 @@ async def evaluate_model(
                 encoding=encoding or None,
                 label_column=label_column or None,
                 labels_from=labels_from or None,
+                literal_labels=literal_labels,
             )
             content_type = request.headers.get("content-type", "")
             intake.take(lambda: parts_of(body, content_type, context.spool_dir))
