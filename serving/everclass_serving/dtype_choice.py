@@ -33,10 +33,6 @@ class DtypeChoice:
     int8_trunk: str | None = None
     provisional: bool = False  # another try may give a better one
 
-    @property
-    def precision(self) -> str:
-        return self.dtype
-
 
 class DtypeChooser:
     """Loads a version in int8 if that is allowed, sound and faster here, else as it is stored."""

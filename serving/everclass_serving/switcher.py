@@ -16,7 +16,7 @@ from everclass_core.records import Version
 from everclass_core.runtime import LoadedModel
 from everclass_serving.dtype_choice import DtypeChoice, DtypeChooser
 from everclass_serving.inference import InferenceQueue
-from everclass_serving.metrics.process import note_precision, note_serving
+from everclass_serving.metrics.process import note_dtype, note_serving
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +146,7 @@ class Switcher:
         if is_swap := before is None or before.model.version.id != number:
             note_serving(number, provider)
         if is_swap or (before and before.dtype != choice.dtype):
-            note_precision(choice.dtype)
+            note_dtype(choice.dtype)
             log.info("Serving version %d on %s in %s", number, provider, choice.dtype)
 
     def _load(self, version: Version, *, may_time: bool = False) -> DtypeChoice:
