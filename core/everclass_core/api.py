@@ -83,7 +83,7 @@ class Effect(Record):
 
 
 class Promoted(ModelInfo):
-    """In a dry run, `version` is the one asked for, and the rest says what would happen."""
+    """The version that went live, and what changed. In a dry run, what would."""
 
     dry_run: bool
     lost_classes: list[str]

@@ -54,7 +54,7 @@ class ClassShift(Record):
 
 
 class Difference(Record):
-    """Lost are images that the other version got right and this one wrong; gained, the reverse."""
+    """How two versions differ. Only the other gets the lost images right, only this the gained."""
 
     other: Scores
     lost: int
@@ -66,7 +66,7 @@ class Difference(Record):
 
 
 class Disagreement(Record):
-    """On images kept for review, which are harder than traffic as a whole."""
+    """How often two versions differ on images kept for review, which are the harder ones."""
 
     rate: Rate
     kept: int = Field(description="How many are kept; `rate` rests on a draw of them.")

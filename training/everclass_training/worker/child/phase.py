@@ -103,7 +103,7 @@ def run_phase(
 
 
 def _free_device(learner: Learner) -> None:
-    """ONNX Runtime is about to need the GPU's memory, which torch would keep in its cache."""
+    """Empties torch's cache of GPU memory, which ONNX Runtime is about to need."""
     learner.backbone.cpu()
     learner.head.cpu()
     if learner.device.type == "cuda":

@@ -24,7 +24,7 @@ def sample(state: State, version: Version) -> dict[str, SampledImage]:
 
 
 def _spread(state: State, class_ids: Collection[int], count: int) -> dict[str, SampledImage]:
-    """From each class in turn."""
+    """Draws images from each class in turn."""
     chosen = sorted(class_ids, key=lambda each: zlib.crc32(b"%d" % each))[:count]
     catalog, limit = Catalog(state), max(_READ_FOR_A_CLASS, 4 * count // len(chosen))
     turns = itertools.zip_longest(*(_images_of(catalog, each, limit) for each in chosen))
@@ -32,7 +32,7 @@ def _spread(state: State, class_ids: Collection[int], count: int) -> dict[str, S
 
 
 def _images_of(catalog: Catalog, class_id: int, limit: int) -> list[tuple[str, SampledImage]]:
-    """Held-out ones first: a model is so sure of the others that little would change its mind."""
+    """Lists a class's images, held-out ones first: little changes an answer on the others."""
     state, found = catalog.state, []
     for digest, image in state.images.many(state.class_images(class_id).page("", limit)).items():
         if (batch := catalog.batch_of(image)) and image.class_by_batch[batch] == class_id:
