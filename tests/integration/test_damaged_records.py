@@ -37,7 +37,7 @@ def test_metadata_that_is_too_deep_is_left_out_and_can_be_replaced(stored, setti
 
 def test_listings_go_on_past_a_damaged_record(stored, settings):
     redis, key = stored
-    for table in ("classes", "batches", "jobs", "log", "images"):
+    for table in ("classes", "batches", "jobs", "log", "images", "versions", "evaluations"):
         field, text = min(redis.hgetall(key(table)).items())
         redis.hset(key(table), field, text[:-1])
         with client_of_own_service(settings) as client, httpx.Client(base_url=client.url) as http:

@@ -31,7 +31,8 @@ def http(settings):
 
 
 def state(http, settings):
-    files = sorted(settings.work_dir.parent.glob("blobs/**/*"))
+    files = sorted(settings.work_dir.parent.glob("blobs/*/*/??/*"))
+    assert files
     lists = ("batches", "jobs", "classes?unused=true", "log")
     return files, [http.get(f"/v1/{name}").json() for name in lists]
 
