@@ -18,7 +18,7 @@ from everclass_serving.uploads.contents import Contents, ReadParts
 from everclass_serving.uploads.layout import Layout
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.listing import Doubts, ReadingOptions
-from everclass_serving.uploads.storing import Store, Writer, shared_memory
+from everclass_serving.uploads.storing import Sink, Writer, shared_memory
 from everclass_serving.uploads.text import Decoder
 
 _MAX_WARNINGS_OF_A_KIND = 3
@@ -27,7 +27,7 @@ _MAX_WARNINGS_OF_A_KIND = 3
 class Intake:
     """Reads one upload by its `ReadingOptions`, and stores its images if there are `blobs`."""
 
-    def __init__(self, settings: Settings, blobs: Store | None, label: str | None, **options: Any):
+    def __init__(self, settings: Settings, blobs: Sink | None, label: str | None, **options: Any):
         self.uploads: list[Upload] = []
         self.skipped: list[Skipped] = []
         self.sources: list[LabelSource] = []

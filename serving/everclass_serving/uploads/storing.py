@@ -17,7 +17,7 @@ _LARGE_BYTES = 16 * 2**20
 _budget_of = cache(Budget)
 
 
-class Store(Protocol):
+class Sink(Protocol):
     def put(self, data: bytes) -> str: ...
 
 
@@ -29,7 +29,7 @@ def shared_memory(settings: Settings) -> Budget:
 class Writer:
     """Stores images in threads, all of them by the end of its block. Without `blobs`, none."""
 
-    def __init__(self, blobs: Store | None, memory: Budget) -> None:
+    def __init__(self, blobs: Sink | None, memory: Budget) -> None:
         self._blobs, self._memory = blobs, memory
         self._threads = ThreadPoolExecutor(WRITERS, thread_name_prefix="store")
         self._writes: deque[Future[None]] = deque()
