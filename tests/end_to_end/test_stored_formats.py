@@ -57,7 +57,7 @@ def check_opens_whole_and_learns(client, listings):
     for name, records in listings.items():
         assert with_fields_of(records, listing(client, name)) == records, name
     assert answers(client, "red", "green", "blue") == ["red", "green", "navy"]
-    if is_rich := "threshold" in listings:  # 939b562 had no variants, thresholds or metadata
+    if any(model.get("variants") for model in listings["models"]):
         eventually(lambda: "int8" in client.status().precision)
 
     client.resume()
@@ -65,7 +65,7 @@ def check_opens_whole_and_learns(client, listings):
     job = client.wait(client.upload(photos("yellow", range(60, 68))).job)
     assert job.full.outcome == "promoted"
     assert answers(client, "red", "blue", "purple", "yellow") == ["red", "navy", "purple", "yellow"]
-    if is_rich:
+    if "threshold" in listings:  # 939b562 had neither of these
         assert client.threshold().precision == 0.9
         assert client.find_class("navy").metadata == {"price": 2.5, "name": "紺"}
     assert sorted(client.promote(1).labels) == ["green", "navy", "red"]
@@ -79,7 +79,9 @@ def test_a_data_folder_opens_whole_and_goes_on_learning(stored):
 
 def test_a_backup_opens_whole_and_goes_on_learning(stored, tmp_path):
     listings = json.loads((stored / "listings.json").read_text())
-    listings.pop("review", None)  # no backup holds the queue
+    listings.pop("review", None)  # no backup holds the queue, or variants, which a worker makes
+    for model in listings["models"]:
+        model["variants"] = []
     assert everclass("restore", stored / "backup", "--data", tmp_path / "data").returncode == 0
     with client_of_folder(tmp_path / "data", **SETTINGS) as client:
         check_opens_whole_and_learns(client, listings)
