@@ -95,7 +95,7 @@ def _in_models(state: State, bad: set[str]) -> Iterator[Damage]:
     live = state.current.get()
     for version in sorted(retention.kept_versions(state), key=lambda v: (v.id != live, -v.id)):
         owner, is_live = f"version {version.id}", version.id == live
-        way_out = _way_out(state) if is_live else _GIVE_UP
+        way_out = _advice_without_backup(state) if is_live else _GIVE_UP
         refit = f"{_BY_A_WORKER}, or else {'replaces' if is_live else 'retires'} the version"
         parts: tuple[tuple[str | None, Kind, str], ...] = (
             (version.head, "head", refit),
@@ -129,7 +129,7 @@ def _in_base(base: Base, owner: str, bad: set[str], way_out: str) -> Iterator[Da
             yield Damage(blob=blob, kind=kind, what=what, derived=derived, advice=advice)
 
 
-def _way_out(state: State) -> str:
+def _advice_without_backup(state: State) -> str:
     if any(batch.pruned for batch in Catalog(state).batches_in_use()):
         return "upload all images to a new namespace"
     return "learn afresh with `everclass rebuild`"

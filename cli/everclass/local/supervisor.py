@@ -170,7 +170,7 @@ class _Supervisor:
         while not self._stop.wait(0.1):
             for child in self._children:
                 if child.ended:
-                    raise Unavailable("start_failed", _explain(child))
+                    raise Unavailable("start_failed", _start_failure(child))
             try:
                 if ready():
                     return
@@ -186,7 +186,7 @@ def _stop_all(children: list[Child]) -> None:
         child.wait_until_gone()
 
 
-def _explain(child: Child) -> str:
+def _start_failure(child: Child) -> str:
     words = child.last_words()
     if words.startswith(ERROR_PREFIX):
         return words.removeprefix(ERROR_PREFIX)

@@ -50,35 +50,35 @@ class Mender:
         digests = retention.blobs_of_version(index, live) if live else set()
         for version in retention.kept_versions(index):
             digests |= {version.head, index.evaluations[version.id].breakdown or version.head}
-        return self._bad(digests)
+        return self._unreadable(digests)
 
     def mend(self, suspects: set[str]) -> set[str]:
         """Makes them again or gives up what needs them. Returns those still needed and bad."""
         with _one_at_a_time:
-            if not self._lost(suspects) or not self.store_is_there():
-                return self._lost(suspects)
-            lost = self._bad(retention.model_blobs(self._index))  # damage seldom comes alone
+            if not self._still_lost(suspects) or not self.store_is_there():
+                return self._still_lost(suspects)
+            lost = self._unreadable(retention.model_blobs(self._index))  # damage seldom comes alone
             for damage in describe(self._index, lost):
                 log.warning("%s is missing or damaged", damage.what)
             self._remake_graphs(lost)
-            self._remake_heads(self._lost(lost))
-            self._remake_breakdowns(self._lost(lost))
+            self._remake_heads(self._still_lost(lost))
+            self._remake_breakdowns(self._still_lost(lost))
             # Other lost blobs wait for a backup's copy, since their versions may still serve.
-            mending.give_up(self._index, self._lost(lost & suspects))
-            for damage in describe(self._index, still_lost := self._lost(lost)):
+            mending.give_up(self._index, self._still_lost(lost & suspects))
+            for damage in describe(self._index, still_lost := self._still_lost(lost)):
                 log.error("%s", damage.message)
             return suspects & still_lost
 
-    def _bad(self, digests: set[str]) -> set[str]:
+    def _unreadable(self, digests: set[str]) -> set[str]:
         return {digest for digest in digests if self._blobs.find(digest) is None}
 
-    def _lost(self, digests: set[str]) -> set[str]:
-        return self._bad(digests & retention.model_blobs(self._index))
+    def _still_lost(self, digests: set[str]) -> set[str]:
+        return self._unreadable(digests & retention.model_blobs(self._index))
 
     def _remake_graphs(self, lost: set[str]) -> None:
         for number in sorted(base.id for base in retention.kept_bases(self._index)):
             base = self._index.bases[number]  # read again: its trunk may have been replaced
-            graphs = self._bad({base.trunk_onnx, base.top_onnx} & lost)
+            graphs = self._unreadable({base.trunk_onnx, base.top_onnx} & lost)
             if graphs and lost.isdisjoint({base.trunk_weights, base.learner_weights}):
                 with _logging_failure():
                     remade = run_child(Request(remake=base), self._heartbeat.watch).remade
@@ -103,7 +103,7 @@ class Mender:
                     evaluation = evaluation.but(baseline=baseline)
                     successor = model.version.but(base=version.base)
                     mending.replace_live_head(index, head, successor, evaluation)
-        mending.give_up(index, self._bad(lost & versions.keys()))
+        mending.give_up(index, self._unreadable(lost & versions.keys()))
 
     def _remake_breakdowns(self, lost: set[str]) -> None:
         index = self._index

@@ -31,7 +31,7 @@ def run_child(request: Request, watch: Callable[[Event], None]) -> Event:
     )
     make_session_give_way(child.pid, PHASE_NICENESS)
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_converse, args=(child, request, lines), daemon=True).start()
+    threading.Thread(target=_send_and_collect, args=(child, request, lines), daemon=True).start()
     try:
         while True:
             try:
@@ -52,7 +52,7 @@ def run_child(request: Request, watch: Callable[[Event], None]) -> Event:
         child.wait()
 
 
-def _converse(
+def _send_and_collect(
     child: subprocess.Popen[bytes], request: Request, lines: queue.SimpleQueue[bytes]
 ) -> None:
     assert child.stdin

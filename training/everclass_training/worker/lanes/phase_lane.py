@@ -43,14 +43,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Training:
+class _PhaseInputs:
     request: PhaseRequest
     batches: list[int]
     revision: int
 
 
 @dataclass(frozen=True)
-class _Trained:
+class _PhaseOutput:
     base: Base
     exemplars: Exemplars
 
@@ -68,7 +68,7 @@ class PhaseLane:
         live = self._index.live_version()
         base = self._index.working_base(live)
         recipe: str | dict[str, Any] | None = self._settings.recipe
-        starts = [] if live else self._starts()
+        starts = [] if live else self._whole_starts()
         if base and not live and base not in starts:
             recipe = recipe or stored_tables(base) | {"extends": None}
         request = StartRequest(recipe=recipe, starts=starts, present=base, in_use=bool(live))
@@ -85,7 +85,9 @@ class PhaseLane:
         # The head lane trims the cache after each job, and would take a phase's inputs with it.
         with untrimmed(cache_root(self._settings)):
             plan = self._index.read(partial(self._plan, claim, start))
-            trained = self._train(claim, plan, heartbeat) if isinstance(plan, _Training) else plan
+            trained = (
+                self._train(claim, plan, heartbeat) if isinstance(plan, _PhaseInputs) else plan
+            )
             if trained is None:
                 claims.finish(self._index, claim)
             else:
@@ -96,17 +98,17 @@ class PhaseLane:
 
     def _plan(
         self, claim: claims.Claim, start: Base | None, state: State
-    ) -> _Training | _Trained | None:
+    ) -> _PhaseInputs | _PhaseOutput | None:
         """A phase to run, a base that needs none, or nothing to publish."""
         catalog, parent = Catalog(state), start or state.working_base(state.live_version())
         assert parent is not None
         if parent.frozen:
-            return _Trained(start, {}) if start else None
+            return _PhaseOutput(start, {}) if start else None
         batches = Snapshot.of(state, []).covers if start else claim.batches
         before = catalog.remaining(catalog.absorbed_by(parent))
         absorbed = list(dict.fromkeys([*before, *batches]))
-        if earlier := _held_back(state, claim, parent, absorbed):
-            return _Trained(earlier, state.exemplars(earlier))
+        if earlier := _base_made_in_pause(state, claim, parent, absorbed):
+            return _PhaseOutput(earlier, state.exemplars(earlier))
         stored = state.exemplars(parent)
         if not (images := training_images(catalog, batches, before)):
             if unlearned_batches(state).keys().isdisjoint(batches):
@@ -114,7 +116,7 @@ class PhaseLane:
             # Other batches brought the same images, so the parent has absorbed these as well.
             head = parent.head if own_head_fits(state, parent) else None
             same = parent.but(id=UNNUMBERED, parent=parent.id, head=head, absorbed=absorbed)
-            return _Trained(same.but(revision=state.revision()), stored)
+            return _PhaseOutput(same.but(revision=state.revision()), stored)
         remaining = samples_of(catalog, parent, stored, before).exemplars
         # Edits may have moved exemplars to a class that the parent has no row for.
         moved = {
@@ -127,9 +129,11 @@ class PhaseLane:
             images=moved | images,
             absorbed=absorbed,
         )
-        return _Training(request, batches, state.revision())
+        return _PhaseInputs(request, batches, state.revision())
 
-    def _train(self, claim: claims.Claim, training: _Training, heartbeat: Heartbeat) -> _Trained:
+    def _train(
+        self, claim: claims.Claim, training: _PhaseInputs, heartbeat: Heartbeat
+    ) -> _PhaseOutput:
         planner = Planner(self._settings, Predictor(self._embedder, heartbeat), training.request)
         if plan := planner.plan():
             log.info("Batches %s. %s", training.batches, plan.reason)
@@ -154,13 +158,15 @@ class PhaseLane:
             exemplar_count=len(kept),
             exemplar_bytes=sum(image.size for image in kept.values()),
         )
-        return _Trained(base, result.exemplars)
+        return _PhaseOutput(base, result.exemplars)
 
     def _start_for(self, rebuild: Rebuild, heartbeat: Heartbeat) -> Base:
         present = self._index.working_base(self._index.live_version())
         assert present is not None
         recipe = rebuild.recipe or self._recipe_for(present) | {"extends": None}
-        request = StartRequest(recipe=recipe, starts=self._starts(), present=None, in_use=False)
+        request = StartRequest(
+            recipe=recipe, starts=self._whole_starts(), present=None, in_use=False
+        )
         result = self._settle(request, heartbeat.watch)
         assert result.start is not None
         if rebuild.recipe:  # it may be the very one that this worker's own recipe took over from
@@ -180,13 +186,15 @@ class PhaseLane:
     def _recipe_for(self, base: Base) -> dict[str, Any]:
         return self._own_recipes.get(base.origin) or stored_tables(base)
 
-    def _starts(self) -> list[Base]:
+    def _whole_starts(self) -> list[Base]:
         """The starts that are whole. One that has lost a blob is fetched and exported again."""
         starts = (base for base in self._index.bases.all() if not base.phases and base.trunk_onnx)
         return [base for base in starts if all(map(self._embedder.blobs.find, blobs_of_base(base)))]
 
 
-def _held_back(state: State, claim: claims.Claim, parent: Base, absorbed: list[int]) -> Base | None:
+def _base_made_in_pause(
+    state: State, claim: claims.Claim, parent: Base, absorbed: list[int]
+) -> Base | None:
     """The very base that this phase would make, if a pause kept it from going live."""
     made = claim.jobs[0].full
     if made is None or made.version is None or made.outcome != "ready":
