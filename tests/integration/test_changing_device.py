@@ -46,7 +46,7 @@ class Fleet(Lanes):
         self._settings = settings
         monkeypatch.setattr(start, "choose_device", lambda _: torch.device(self._device))
         monkeypatch.setattr(start, "_export", lambda *_: colour_base(self.blobs))
-        monkeypatch.setattr(PhaseLane, "_starts", lambda _: [])
+        monkeypatch.setattr(PhaseLane, "_whole_starts", lambda _: [])
 
     def worker(self, device, recipe=None):
         """Starts one. Calling the result makes it the one that takes the next jobs."""

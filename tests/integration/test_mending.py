@@ -115,9 +115,9 @@ def test_lost_weights_retire_an_old_version_only_on_request(lanes, index, blobs,
 def test_nothing_is_given_up_for_a_store_that_is_not_mounted(lanes, settings, index, check, mend):
     lanes.upload(blue=10)
     shutil.move(folder := f"{settings.blob_url}/{settings.namespace}", f"{folder}-away")
-    with pytest.raises(Unavailable, match="mount"):
-        check(repair=True)
-    mend()
+    for attempt in (lambda: check(repair=True), mend):
+        with pytest.raises(Unavailable, match="mount"):
+            attempt()
     lanes.quick()
     assert (index.retired.all(), DamageReports(index).all()) == ([], set())
     assert all(image.class_by_batch for image in index.images.all())

@@ -35,9 +35,12 @@ class Lanes:
         self._numbers = itertools.count()
         self._meanwhile = []
         self._changes = {}
+        phases = PhaseLane(settings, self.index, self._child)
+        # No real recipe describes the colour model, so a rebuild is handed its start.
+        phases._settle = lambda *_: StartResult(recipe=self.start.recipe, start=self.start)
         work = {
             Lane.HEAD: HeadLane(settings, self.index).work,
-            Lane.PHASE: PhaseLane(settings, self.index, self._child).work,
+            Lane.PHASE: phases.work,
         }
         self._runners = {
             lane: Runner(settings, self.index, lane, work[lane], threading.Event()) for lane in work
@@ -99,8 +102,6 @@ class Lanes:
         return np.float32([decode(self.blobs.get(each), 8).mean(axis=(0, 1)) for each in digests])
 
     def _child(self, request, watch):
-        if request.start:
-            return Event(start=StartResult(recipe=self.start.recipe, start=self.start))
         self.requests.append(phase := request.phase)
         while self._meanwhile:
             self._meanwhile.pop()()
