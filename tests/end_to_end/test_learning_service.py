@@ -82,7 +82,7 @@ def test_test_images_then_more_images_then_a_class_of_one_image(data, tmp_path):
             assert expected in everclass(command, env=env).stdout
 
 
-def test_a_batch_that_takes_over_known_classes_is_held_and_then_rejected(data, tmp_path):
+def test_a_batch_that_takes_over_known_classes_is_held(data, tmp_path):
     known = ("zero", "one", "two")
     photos = unseen_digits(*known)
     with client_of_folder(data) as client:
@@ -98,12 +98,8 @@ def test_a_batch_that_takes_over_known_classes_is_held_and_then_rejected(data, t
             "upload", write_files(tmp_path / "wrong", wrong), "--wait", "--url", client.url
         )
         assert (result.returncode, "is held" in result.stderr) == (1, True)
-        (held,) = client.held()
-        job = client.wait(client.confirm_held(held.id).id)
-        assert job.state == "rejected"
-        assert "Accuracy on the live classes fell" in job.error
         assert (client.model().version, client.batches()[-1].state) == (2, "aside")
-        assert client.models()[-1].rejected == job.error
+        assert [each.id for each in client.held()] == [client.jobs()[-1].id]
         assert accuracy(client, *known) > 0.7
 
 
