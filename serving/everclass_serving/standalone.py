@@ -149,6 +149,7 @@ def _decide() -> list[onnx.NodeProto]:
         node("ReduceMax", ["probabilities", "columns"], ["highest"], keepdims=1),
         node("Less", ["probabilities", "highest"], ["is_rival"]),
         node("Where", ["is_rival", "probabilities", "black"], ["rivals"]),
+        # OpenCV 5.0 refuses this product with a vector. It should: it resizes without smoothing.
         node("MatMul", ["rivals", "caution"], ["doubt"]),
         node("Sub", ["confidence", "doubt"], ["assured"]),
         node("GreaterOrEqual", ["assured", "accept_from"], ["confident"]),

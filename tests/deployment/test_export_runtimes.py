@@ -36,7 +36,8 @@ import cv2
 net = cv2.dnn.readNetFromONNX("numeric.onnx")
 def run(image):
     net.setInput(image)
-    return net.forward(["probabilities", "class_id"])
+    probabilities, *_, class_id = net.forward(net.getUnconnectedOutLayersNames())
+    return probabilities, class_id
 """
 ON_EVERY_FILE = """
 import json, pathlib, sys, numpy
@@ -47,7 +48,7 @@ print(json.dumps([[each[0].tolist() for each in answer] for answer in answers]))
 """
 RUNTIMES = {
     "onnxruntime==1.15.0 numpy<2": IN_ONNX_RUNTIME,
-    "opencv-python-headless==5.0.0.93": IN_OPENCV,
+    "opencv-python-headless==5.1.0.95": IN_OPENCV,
 }
 
 
