@@ -23,7 +23,7 @@ def pairs(found):
 
 
 def test_corrections_near_a_border_or_in_a_new_scene_pass():
-    for centre in (AXES[1] + AXES[2] + AXES[9], AXES[1] + 1.5 * AXES[2] + 6 * AXES[9]):
+    for centre in (AXES[1] + 1.05 * AXES[2], AXES[1] + 1.5 * AXES[2] + 6 * AXES[9]):
         sent = around(centre, 1, 100)
         mistakes = sent.take(KNOWN.check(sent).doubted)
         assert len(mistakes.classes) > 30

@@ -17,10 +17,11 @@ MIN_KNOWN = 5  # a class with fewer photos is too vague to be contradicted, or t
 _MIN_PHOTOS = 4
 _MIN_SHARE = 0.1  # of all photos under their labels; fewer do little harm, and become suspects
 # A photo's depth is the log of how much nearer it is to another class than to its label's.
-# Those of n photos are damning if their mean is over _DEPTH + _NOISE / sqrt(n).
-_DEPTH, _NOISE = 0.15, 0.35
+# A group of n is damning if it has on average _DEPTH + _NOISE / sqrt(n) of the depth of that class's
+# own photos. The model's mistakes have about 0.1.
+_DEPTH, _NOISE = 0.15, 0.15
 _CLEAR = 0.3  # the depth from which one photo speaks for itself
-_SHRINKAGE, _NEIGHBOURS = 0.3, 3
+_SHRINKAGE, _NEIGHBOURS, _SAMPLE = 0.3, 3, 10
 _POINTS_AT_A_TIME = 1024
 
 
@@ -55,23 +56,25 @@ class KnownPhotos:
         self._means = unit(self._space.whiten(self._space.means))
         points = unit(self._space.whiten(known.points))
         self._members = np.split(points[np.argsort(targets)], self._sizes.cumsum()[:-1])
+        self._typical: dict[int, Floats] = {}
 
     def check(self, sent: LabelledPoints, earlier: LabelledPoints | None = None) -> LabelCheck:
         """`earlier` are the doubted photos of earlier batches, which add to the evidence."""
         count, both = len(sent.classes), [sent, earlier] if earlier else [sent]
         given = np.searchsorted(self._classes, np.concatenate([each.classes for each in both]))
-        points = np.concatenate([each.points for each in both])
+        points = unit(self._space.whiten(np.concatenate([each.points for each in both])))
         parts = np.array_split(points, 1 + len(points) // _POINTS_AT_A_TIME)
         distances = np.concatenate([self._distances(part) for part in parts])
         best = distances.argmin(axis=1)
         depths = distances[np.arange(len(given)), given] - distances.min(axis=1)
+        shares = self._shares(depths, given, best)
         order = np.argsort(-depths[:count], kind="stable")
         doubted, swaps = order[depths[order] > 0], []
 
         damned = np.zeros(len(given), bool)
         for group, total in self._groups(given, best, doubted):
             enough = len(group) >= max(_MIN_PHOTOS, _MIN_SHARE * total)
-            if enough and depths[group].mean() > _DEPTH + _NOISE / np.sqrt(len(group)):
+            if enough and shares[group].mean() > _DEPTH + _NOISE / np.sqrt(len(group)):
                 damned[group] = True
         if damned.any():
             suggested = np.where(damned | (depths > _CLEAR), best, given)[:count]
@@ -82,14 +85,23 @@ class KnownPhotos:
                 swaps.append(Swap(int(self._classes[label]), int(self._classes[other]), members))
         return LabelCheck(sorted(swaps, key=lambda each: -len(each.members)), doubted)
 
-    def _distances(self, points: Floats) -> Floats:
+    def _distances(self, whitened: Floats) -> Floats:
         """To each class, as a log: half from its mean, and half from its nearest photos."""
-        whitened = unit(self._space.whiten(points))
         nearest = [
             np.sort(whitened @ own.T)[:, -_NEIGHBOURS:].mean(axis=1) for own in self._members
         ]
         cosines = whitened @ self._means.T, np.stack(nearest, axis=1)
         return np.asarray(sum(np.log(np.maximum(1 - each, 1e-4)) for each in cosines) / 2)
+
+    def _shares(self, depths: Floats, given: Indices, best: Indices) -> Floats:
+        """Each depth as a share of that which the other class's own photos would have."""
+        shares = depths.copy()
+        for other in np.unique(best[depths > 0]):
+            if other not in self._typical:
+                distances = self._distances(self._members[other][:_SAMPLE]).mean(axis=0)
+                self._typical[other] = np.maximum(distances - distances[other], 1)
+            shares[best == other] /= self._typical[other][given[best == other]]
+        return shares
 
     def _groups(
         self, given: Indices, best: Indices, doubted: Indices
