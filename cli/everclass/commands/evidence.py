@@ -15,7 +15,7 @@ from everclass.commands.output import (
     print_table,
     report,
 )
-from everclass.commands.uploading import with_flags
+from everclass.commands.uploading import FollowLinks, LiteralLabels, with_flags
 from everclass.report import rate_text, render_report
 from everclass_core.errors import EverclassError, Invalid
 from everclass_core.evidence_records import Evidence
@@ -38,6 +38,8 @@ def evaluate(
     label_column: AsForUpload = None,
     labels_from: AsForUpload = None,
     encoding: AsForUpload = None,
+    literal_labels: LiteralLabels = False,
+    follow_links: FollowLinks = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -52,7 +54,14 @@ def evaluate(
     with Client(url) as client:
         note("classifying...")
         try:
-            found = client.evaluate(path, version, against=against, **reading)
+            found = client.evaluate(
+                path,
+                version,
+                against=against,
+                literal_labels=literal_labels,
+                follow_links=follow_links,
+                **reading,
+            )
         except EverclassError as error:
             error.message = with_flags(error.message)
             raise

@@ -17,8 +17,8 @@ MIN_KNOWN = 5  # a class with fewer photos is too vague to be contradicted, or t
 _MIN_PHOTOS = 4
 _MIN_SHARE = 0.1  # of all photos under their labels; fewer do little harm, and become suspects
 # A photo's depth is the log of how much nearer it is to another class than to its label's.
-# A group of n is damning if it has on average _DEPTH + _NOISE / sqrt(n) of the depth of that class's
-# own photos. The model's mistakes have about 0.1.
+# A group of n is damning if it has on average _DEPTH + _NOISE / sqrt(n) of the depth of the other
+# class's own photos. The model's mistakes have about 0.1.
 _DEPTH, _NOISE = 0.15, 0.15
 _CLEAR = 0.3  # the depth from which one photo speaks for itself
 _SHRINKAGE, _NEIGHBOURS, _SAMPLE = 0.3, 3, 10
