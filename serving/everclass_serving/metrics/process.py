@@ -85,9 +85,6 @@ def note_dtype(dtype: str) -> None:
     _move(_dtype, dtype, 1, left_behind=0)
 
 
-note_precision = note_dtype
-
-
 def _move(gauge: Gauge, label: str, value: float, left_behind: float) -> None:
     """A series that is shared through files cannot be removed."""
     if (former := _last_label.get(gauge, label)) != label:

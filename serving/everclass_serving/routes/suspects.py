@@ -4,13 +4,13 @@ from everclass_core.index.actions import suspects
 from everclass_core.index.storage.schema import State
 from everclass_core.review_records import Confirmed, ImageIds, SuspectPage
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Actor, Limit
+from everclass_serving.routes.common import LISTING, Actor, Limit
 from everclass_serving.routes.review import Position
 
 router = APIRouter(prefix="/suspects", tags=["suspects"])
 
 
-@router.get("")
+@router.get("", dependencies=[LISTING])
 def list_suspects(context: Ctx, cursor: Position = 1, limit: Limit = 100) -> SuspectPage:
     """Stored images whose label is probably wrong, the likeliest mistake first."""
     ranking = context.index.suspects.get()
