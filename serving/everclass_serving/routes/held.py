@@ -7,13 +7,13 @@ from everclass_core.index.actions import holding
 from everclass_core.index.storage.schema import State
 from everclass_core.records import Job
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Actor, Limit, Number, follow_up
+from everclass_serving.routes.common import LISTING, Actor, Limit, Number, follow_up
 from everclass_serving.routes.review import Position
 
 router = APIRouter(prefix="/held", tags=["jobs"])
 
 
-@router.get("")
+@router.get("", dependencies=[LISTING])
 def list_held(context: Ctx, cursor: Position = 1, limit: Limit = 100) -> Page[Job]:
     """Held jobs, oldest first. Their `disputes` name the pairs of classes and the photos."""
 
