@@ -122,7 +122,7 @@ def test_swapped_labels_make_no_quick_version_and_spare_the_batch_beside_them(se
 
 def test_a_known_class_under_a_new_name_is_pointed_out(settings, index):
     lanes = Lanes(settings, frozen=True)
-    lanes.learn(red=40, green=40)
+    lanes.learn(red=120, green=40)
     lanes.learn(crimson=("red", 40), blue=40)
     warning, fall = index.jobs[2].warnings
     assert (fall.code, fall.labels) == ("class_fell", ["red"])
