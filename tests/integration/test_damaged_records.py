@@ -46,6 +46,19 @@ def test_listings_go_on_past_a_damaged_record(stored, settings):
         redis.hset(key(table), field, text)
 
 
+def test_the_review_goes_on_past_a_damaged_record(stored, settings):
+    redis, _ = stored
+    with client_of_own_service(settings, review_size=10) as client:
+        damaged, intact = client.classify(swatch("red"), swatch("green")).predictions
+        client.context.observer.flush()
+        redis.hset(f"{settings.namespace}:review:images", damaged.id, "{")
+        for analysis in ("groups", "suspects"):
+            redis.set(f"{settings.namespace}:{analysis}:result", "{")
+        with httpx.Client(base_url=client.url) as http:
+            assert [each["id"] for each in http.get("v1/review").json()["items"]] == [intact.id]
+            assert all(http.get(each).is_success for each in ("v1/review/groups", "v1/suspects"))
+
+
 def test_a_damaged_live_version_is_named_and_the_service_starts(stored, settings):
     redis, key = stored
     redis.hset(key("versions"), 2, "{")

@@ -15,7 +15,7 @@ from everclass_core.records import Batch, Skipped
 from everclass_core.review import not_kept
 from everclass_core.review_records import Dismissed, GroupPage, ImageIds, KeptImage, LabelledImages
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Actor, Limit
+from everclass_serving.routes.common import LISTING, Actor, Limit
 from everclass_serving.thumbnails import thumbnail
 
 router = APIRouter(prefix="/review", tags=["review"])
@@ -26,7 +26,7 @@ _UNCACHED = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 Position = Annotated[int, Query(ge=1, le=10**9, description="`next` of the page before.")]
 
 
-@router.get("")
+@router.get("", dependencies=[LISTING])
 def list_kept(context: Ctx, cursor: Position = 1, limit: Limit = 100) -> Page[KeptImage]:
     """Kept images, the most worth a look first, each with the answer that it got."""
     context.review.expire()
@@ -35,7 +35,7 @@ def list_kept(context: Ctx, cursor: Position = 1, limit: Limit = 100) -> Page[Ke
     return Page(items=[*images.values()], next=str(cursor + limit) if len(ids) > limit else None)
 
 
-@router.get("/groups")
+@router.get("/groups", dependencies=[LISTING])
 def list_groups(context: Ctx, cursor: Position = 1, limit: Limit = 100) -> GroupPage:
     """Kept images that resemble each other more than any known class; likely new classes first."""
     context.review.expire()

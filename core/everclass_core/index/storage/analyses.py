@@ -2,8 +2,10 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Generic
+
+from pydantic import ValidationError
 
 from everclass_core.index.storage.expiry import is_held
 from everclass_core.index.storage.tables import Row
@@ -29,8 +31,10 @@ class Analysis(Generic[Row]):
         self._result_type = result_type
 
     def get(self) -> Row | None:
-        text = self._redis.get(self._result)
-        return None if text is None else self._result_type.model_validate_json(text)
+        """None if there is none, or if it is damaged: a worker then makes another."""
+        with suppress(ValidationError):
+            return self._result_type.model_validate_json(self._redis.get(self._result) or "")
+        return None
 
     def put(self, result: Row) -> None:
         self._redis.set(self._result, result.model_dump_json())

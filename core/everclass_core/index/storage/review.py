@@ -7,11 +7,13 @@ import base64
 import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from everclass_core.head import Floats
 from everclass_core.records import Version
@@ -158,10 +160,12 @@ class ReviewQueue:
         return list(self._redis.zrange(self._sample, 0, -1))
 
     def many(self, ids: Collection[str]) -> dict[str, KeptImage]:
-        """Those that are kept, in the order asked for."""
-        return {
-            id: KeptImage.model_validate_json(text) for id, text in self._read(self._images, ids)
-        }
+        """Those that are kept, in the order asked for. A damaged one is left to expire."""
+        kept = {}
+        for id, text in self._read(self._images, ids):
+            with suppress(ValidationError):
+                kept[id] = KeptImage.model_validate_json(text)
+        return kept
 
     def embeddings(self, version: Version, ids: Collection[str]) -> dict[str, Floats]:
         """Those that are stored in the space of `version`."""
