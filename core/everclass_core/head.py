@@ -35,7 +35,7 @@ class Whitened:
 
     centre: Floats  # (width,)
     whitening: Floats  # (width, width), symmetric
-    directions: Floats  # (rows, width): of each row's class in that space
+    directions: Floats  # (rows, width): of each row's class in that space, all of one length
     # Added to its cosines, so that their fence for unknown images is that of the plain ones.
     lift: Floats = field(default_factory=lambda: np.zeros(1, np.float32))
 
@@ -49,6 +49,9 @@ class Support:
 
     floor: Floats  # (1,): the least confidence that is accepted
     slack: Floats  # (rows,): by how much more the row's logit may be too low
+    photos: Floats  # (rows,): near-identical ones count as one
+    margin: Floats  # (rows,): its photos' lead over other classes, in deviations; NaN if untried
+    rival: Indices  # (rows,): the nearest other class's row in the stored head
 
     def of_rows(self, rows: list[int]) -> Self:
         return replace(self, **{k: v[rows] for k, v in vars(self).items() if k != "floor"})

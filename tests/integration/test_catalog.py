@@ -13,7 +13,7 @@ from everclass_core.index.storage.tables import CachedTable, Table
 from tests.support.state import upload
 
 
-@pytest.mark.parametrize(("images", "held_out"), [(1, 0), (4, 0), (5, 1), (20, 3), (500, 30)])
+@pytest.mark.parametrize(("images", "held_out"), [(1, 0), (5, 0), (6, 1), (20, 3), (500, 30)])
 def test_a_share_of_each_class_is_held_out_and_never_trained_on(index, images, held_out):
     batch = upload(index, {"red": images})
     scored, trained = (

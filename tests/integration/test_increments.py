@@ -93,14 +93,14 @@ def test_an_easy_class_needs_no_phase_and_a_later_phase_takes_it_in(worker, inde
     assert [len(keys) for keys in index.exemplars(index.bases[2]).values()] == [5, 5, 5]
 
     edits.remove_class(index, Catalog(index).by_identity()["red"].id, "test")
-    assert (worker.learn(yellow=6).plan.phase, worker.phases) == ("short", 2)
+    assert (worker.learn(yellow=7).plan.phase, worker.phases) == ("short", 2)
     worker.drain(Lane.HEAD)
     assert [each.label for each in index.live_version().classes] == ["green", "blue", "yellow"]
     assert (worker.scores.accuracy.all.value, worker.scores.accuracy.all.n) == (1, 7)
 
 
 def test_a_version_goes_live_on_a_sample_and_idle_workers_make_up_for_it(worker, index):
-    worker.learn(blue=6)
+    worker.learn(blue=7)
     live, embeddings = index.current.get(), worker.embeddings
     assert (worker.scores.provisional, worker.scores.accuracy.all.n) == (True, 2 + 1)
     assert (len(embeddings.carried), needs_worker(index, Lane.HEAD)) == (10 - 4 - 2, True)
@@ -109,7 +109,7 @@ def test_a_version_goes_live_on_a_sample_and_idle_workers_make_up_for_it(worker,
     remove_from_shards(index, worker.blobs, {erased})
     assert erased not in worker.embeddings
 
-    worker.upload(yellow=6)
+    worker.upload(yellow=7)
     worker.drain(Lane.HEAD)  # a job that waits for its phase comes first
     assert (index.current.get(), worker.scores.provisional) == (live + 1, True)
     assert not needs_worker(index, Lane.HEAD)
@@ -122,7 +122,7 @@ def test_a_version_goes_live_on_a_sample_and_idle_workers_make_up_for_it(worker,
 
 
 def test_a_batch_of_test_images_is_scored_whole(worker):
-    worker.learn(blue=6)
+    worker.learn(blue=7)
     worker.upload("test", red=10, green=10)
     worker.drain(Lane.HEAD)
     assert (worker.scores.provisional, worker.scores.accuracy.all.n) == (False, 21)

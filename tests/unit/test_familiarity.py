@@ -3,7 +3,7 @@ from sklearn.metrics import roc_auc_score
 
 from everclass_core.head import LinearHead, VersionHead, unit
 from everclass_training.learning.discriminant import mean_by_class
-from everclass_training.learning.familiarity import fit_whitened, unknown_threshold
+from everclass_training.learning.safeguards import with_safeguards
 
 WIDTH, CLASSES = 48, 6
 RANDOM = np.random.default_rng(0)
@@ -19,12 +19,12 @@ def photos(centres, count, seed):
     return unit(centres[targets] + noise), targets
 
 
-def fitted(count=20):
-    points, targets = photos(CENTRES, count, seed=1)
-    means = unit(mean_by_class(points, targets, CLASSES))
-    layer = LinearHead(means, np.zeros(CLASSES), means, fit_whitened(points, targets, CLASSES))
-    stored = LinearHead.from_bytes(layer.to_bytes())
-    return VersionHead(stored, np.arange(CLASSES), unknown_threshold(points, targets, CLASSES))
+def fitted(count=20, centres=CENTRES):
+    points, targets = photos(centres, count, seed=1)
+    means, rows = unit(mean_by_class(points, targets, CLASSES)), np.arange(CLASSES)
+    layer = LinearHead(means, np.zeros(CLASSES), means)
+    layer, calibration = with_safeguards(layer, points, targets, rows, 20)
+    return VersionHead(LinearHead.from_bytes(layer.to_bytes()), rows, calibration.unknown_below)
 
 
 def test_a_twin_is_told_from_its_known_class_better_than_by_the_plain_cosine():
@@ -43,6 +43,13 @@ def test_later_photos_of_known_classes_pass_and_unrelated_ones_do_not():
             head.familiarity(photos(CENTRES, 50, seed=3)[0]) < head.unknown_below
         ).mean() <= 0.01
         assert (head.familiarity(unrelated) < head.unknown_below).mean() > 0.8
+
+
+def test_unrelated_pictures_are_unknown_beside_classes_that_are_hard_to_tell_apart():
+    alike = unit(CENTRES[0] + 0.03 * CENTRES)
+    head, unrelated = fitted(10, alike), unit(RANDOM.standard_normal((200, WIDTH)))
+    assert (head.familiarity(unrelated) < head.unknown_below).mean() > 0.95
+    assert (head.familiarity(photos(alike, 50, seed=3)[0]) < head.unknown_below).mean() < 0.03
 
 
 def test_one_photo_a_class_flags_nothing():

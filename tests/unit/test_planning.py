@@ -27,8 +27,9 @@ def step(old_classes, new_centre, count=30):
     ("centre", "count", "phase", "reason"),
     [
         (CENTRES[-1], 30, "none", "all 30 new images right"),
-        (CENTRES[-1], 4, "short", "too few images"),
-        (CENTRES[-1], 1, "short", "too few images"),
+        (CENTRES[-1], 6, "short", "too few images"),
+        (CENTRES[3], 5, "none", "more than 5 photos"),
+        (CENTRES[-1], 1, "none", "more than 5 photos"),
         (CENTRES[3], 30, "long", "of 30 new images wrong"),
     ],
 )

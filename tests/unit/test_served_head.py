@@ -59,6 +59,13 @@ def test_the_finetune_wins_back_a_class_that_the_head_neglects():
     assert (recall(0), recall(60)) == (0, 1)
 
 
+def test_the_finetune_leaves_a_class_of_few_photos_as_its_quick_version_had_it():
+    means, points, targets = clouds([30, 30, 2], spread=1.5)
+    served = fit(HeadSpec(start="discriminant", finetune_epochs=20), means, points, targets)
+    quick = discriminant.Discriminant.fit_fairly(unit(points.numpy()), targets.numpy(), 3, 0.3, 20)
+    np.testing.assert_allclose(served.weight, quick.head().weight, rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("start", ["discriminant", "class-means"])
 def test_classes_of_one_image_each(start):
     means, points, targets = clouds([1, 1])

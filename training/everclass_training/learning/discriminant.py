@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from everclass_core.head import Floats, Indices, LinearHead, unit
+from everclass_training.learning.few_photos import distinct_photos, fair_rows, scarcity
 
 _POINTS_AT_A_TIME = 2048
 _POINTS_FOR_THE_LENGTH = 4096
@@ -53,6 +54,7 @@ class Discriminant:
     whitening: Floats  # symmetric
     weight: Floats
     bias: Floats
+    spread: float  # the squared distance that a later point is expected to have from its class
 
     @classmethod
     def fit(
@@ -66,12 +68,29 @@ class Discriminant:
         centre, whitening = means.mean(axis=0), (axes / np.sqrt(shrunk) @ axes.T).astype(np.float32)
         # The layer does not depend on this length, and whitening every point takes longest of all.
         some = points[:: math.ceil(len(points) / _POINTS_FOR_THE_LENGTH)]
-        whitening /= max(np.linalg.norm((some - centre) @ whitening, axis=1).mean(), 1e-6)
+        whitening /= (
+            length := max(np.linalg.norm((some - centre) @ whitening, axis=1).mean(), 1e-6)
+        )
+        # Whitening flatters the points that it was fitted to. This is their leave-one-out spread.
+        seen = (variances / shrunk).sum() / max(len(points) - classes, 1)
+        spread = len(points) * seen / max(1 - (1 - shrinkage) * seen, 1e-3) / length**2
         rows = (means - centre) @ whitening
         squares = np.square(rows).sum(axis=1)
         # Few classes sit close together after whitening; this gives their logits a usual size.
         scale /= max(float(squares.mean()), 1e-6)
-        return cls(means, centre, whitening, scale * rows, -scale * squares / 2)
+        return cls(means, centre, whitening, scale * rows, -scale * squares / 2, float(spread))
+
+    @classmethod
+    def fit_fairly(
+        cls, points: Floats, targets: Indices, classes: int, shrinkage: float, scale: float
+    ) -> Self:
+        """As `fit`, without its bias against classes that have few photos."""
+        plain = cls.fit(points, targets, classes, shrinkage, scale)
+        photos = distinct_photos(points, targets, classes).clip(min=1)
+        centre = np.average(plain.means, axis=0, weights=1 - 0.55 * scarcity(photos))
+        rows, squares = fair_rows((plain.means - centre) @ plain.whitening, photos, plain.spread)
+        scale /= max(float(squares.mean()), 1e-6)
+        return replace(plain, centre=centre, weight=scale * rows, bias=-scale * squares / 2)
 
     def whiten(self, points: Floats) -> Floats:
         return (points - self.centre) @ self.whitening

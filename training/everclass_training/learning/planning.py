@@ -5,6 +5,7 @@ import numpy as np
 from everclass_core.head import Floats, Indices, LinearHead, unit
 from everclass_core.records import PhasePlan
 from everclass_training.learning.discriminant import Discriminant, folds
+from everclass_training.learning.few_photos import TOO_FEW_TO_TRAIN
 from everclass_training.learning.recipes import Recipe
 from everclass_training.learning.training_set import TrainingSet
 
@@ -51,7 +52,9 @@ def plan_phase(recipe: Recipe, phases: int, images: TrainingSet, embeddings: Flo
 
 def quick_head(recipe: Recipe, points: Floats, targets: Indices, classes: int) -> LinearHead:
     spec = recipe.head
-    return Discriminant.fit(unit(points), targets, classes, spec.shrinkage, spec.scale).head()
+    return Discriminant.fit_fairly(
+        unit(points), targets, classes, spec.shrinkage, spec.scale
+    ).head()
 
 
 def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> PhasePlan:
@@ -60,6 +63,9 @@ def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> Phase
         return PhasePlan(phase="none", reason="No phase: the recipe trains only the first.")
     if not recipe.increment.adaptive:
         return PhasePlan(phase="short", reason="A short phase: the recipe always runs one.")
+    if may_skip and np.bincount(images.targets)[images.changed].max() <= TOO_FEW_TO_TRAIN:
+        reason = f"No phase: training needs more than {TOO_FEW_TO_TRAIN} photos of a class."
+        return PhasePlan(phase="none", reason=reason)
     wrong, tried = _cross_validate(recipe, images, points)
     evidence = f"the quick head gets {wrong} of {tried} new images wrong in cross-validation"
     if wrong > max(1, _HARD * tried):

@@ -11,6 +11,7 @@ from everclass_core.arrays import Array
 from everclass_core.head import LinearHead
 from everclass_training.learning.cosine import CosineHead
 from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.few_photos import TOO_FEW_TO_TRAIN
 from everclass_training.learning.loop import rate_factor
 from everclass_training.learning.recipes import HeadSpec
 
@@ -68,9 +69,11 @@ def _finetuned_discriminant(
     spec: HeadSpec, points: Tensor, targets: Tensor, classes: int, exemplars: Tensor
 ) -> LinearHead:
     """The finetune runs on whitened points, where one rate suits every direction."""
-    fitted = Discriminant.fit(
+    fitted = Discriminant.fit_fairly(
         _to_numpy(points), _to_numpy(targets), classes, spec.shrinkage, spec.scale
     )
+    if targets.bincount().min() <= TOO_FEW_TO_TRAIN:
+        return fitted.head()  # the finetune would draw such a class in around its few photos
     layer = nn.Linear(points.shape[1], classes, device=points.device)
     layer.load_state_dict(
         {"weight": torch.tensor(fitted.weight), "bias": torch.tensor(fitted.bias)}

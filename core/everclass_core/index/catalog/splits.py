@@ -10,7 +10,7 @@ from everclass_core.records import Source, StoredImage
 
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 30
-MIN_IMAGES_TO_HOLD_OUT = 5
+MIN_IMAGES_TO_HOLD_OUT = 6
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,48 +1,43 @@
 """Giving a base a head for today's catalog, and calibrating it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from everclass_core.head import LinearHead
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.records import Calibration, Preprocessing, Version
+from everclass_core.records import Preprocessing, Version
 from everclass_training.learning import calibration
 from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.familiarity import fit_whitened, unknown_threshold
 from everclass_training.learning.promise import make_promise
 from everclass_training.learning.recipes import HeadSpec
+from everclass_training.learning.safeguards import with_safeguards
 from everclass_training.worker.publishing.predictor import Predictor, positions
 from everclass_training.worker.publishing.selection import FittingSet, Model, ScoringSet
 
 
 def fit(predictor: Predictor, selected: FittingSet) -> Model:
-    """The base's own head if it still fits, else a discriminant; and the threshold for unknown."""
+    """The base's own head if it still fits, else a discriminant; and its safeguards."""
     base, classes = selected.base, selected.classes
     points = predictor.points(base, selected.images)
     targets = positions(selected.images.values(), classes)
-    rows = selected.own_rows
+    rows, spec = selected.own_rows, HeadSpec.model_validate(base.recipe["head"])
     if base.head is None or rows is None:
-        spec = HeadSpec.model_validate(base.recipe["head"])
-        head = Discriminant.fit(points, targets, len(classes), spec.shrinkage, spec.scale).head()
+        head = Discriminant.fit_fairly(
+            points, targets, len(classes), spec.shrinkage, spec.scale
+        ).head()
         rows = [each.id for each in classes]
     else:
         head = LinearHead.from_bytes(predictor.blobs.get(base.head))
-    whitened = fit_whitened(points, targets, len(classes))
-    # The rows of removed classes are never read, so any direction will do for them.
-    by_row = whitened.directions[positions((each or -1 for each in rows), classes)]
-    head = replace(head, whitened=replace(whitened, directions=by_row))
+    row_targets = positions((each or -1 for each in rows), classes)
+    head, uncalibrated = with_safeguards(head, points, targets, row_targets, spec.scale)
     version = Version(
         kind="quick",
         trunk_onnx=base.trunk_onnx,
         top_onnx=base.top_onnx,
         head=predictor.blobs.put(head.to_bytes()),
         rows=rows,
-        calibration=Calibration(
-            unknown_below=unknown_threshold(points, targets, len(classes)),
-            far_below=calibration.plain_fence(points, targets),
-        ),
+        calibration=uncalibrated,
         preprocessing=Preprocessing(size=base.image_size),
         classes=classes,
         covers=selected.covers,
