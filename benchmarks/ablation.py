@@ -16,7 +16,7 @@ from everclass_training.benchmark.protocol import class_groups, class_order, fit
 from everclass_training.benchmark.results import Results
 from everclass_training.benchmark.run import Benchmark, run_benchmark
 from everclass_training.learning.progress import silent
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 
 RECIPES = Path(__file__).resolve().with_name("recipes")
 BASE, INCREMENT, TRAIN_PER_CLASS, TEST_PER_CLASS = 4, 3, 300, 200

@@ -16,8 +16,8 @@ from pathlib import Path
 from benchmarks.performance.instance import Instance
 from benchmarks.performance.plan import print_table
 from everclass import Client
-from everclass_core.api import Prediction
-from everclass_core.folders import class_folders
+from everclass_core.api.answers import Prediction
+from everclass_core.imaging.folders import class_folders
 
 KNOWN, UNSEEN, GROUPS, PURITY = 41, 8, 16, 0.8
 PRECISION, WRONG_SHARE = 0.99, 0.05

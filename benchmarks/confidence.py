@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from everclass import Client
-from everclass_core.api import Prediction
-from everclass_core.folders import class_folders, files_under
+from everclass_core.api.answers import Prediction
+from everclass_core.imaging.folders import class_folders, files_under
 
 BINS, PHOTOS_IN_A_TRIAL = 15, 20
 

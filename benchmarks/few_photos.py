@@ -18,21 +18,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from everclass_core.candidates import rank_candidates
-from everclass_core.folders import class_folders, files_under
-from everclass_core.head import Floats, VersionHead, unit
+from everclass_core.imaging.folders import class_folders, files_under
 from everclass_core.index.catalog.splits import held_out_quota
-from everclass_core.readiness import readiness_by_class
-from everclass_core.records import Accuracy, Preprocessing, Version, VersionClass
+from everclass_core.inference.candidates import rank_candidates
+from everclass_core.inference.head import Floats, VersionHead, unit
+from everclass_core.inference.readiness import readiness_by_class
+from everclass_core.records.scores import Accuracy
+from everclass_core.records.versions import Preprocessing, Version, VersionClass
 from everclass_training.benchmark.protocol import class_order, draw_shots
-from everclass_training.learning.calibration import expected_accuracy, fit_temperature
-from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.recipes import load_recipe
-from everclass_training.learning.safeguards import with_safeguards
+from everclass_training.learning.heads.calibration import expected_accuracy, fit_temperature
+from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.learning.heads.safeguards import with_safeguards
+from everclass_training.recipes.recipe import load_recipe
 
 if TYPE_CHECKING:
-    from everclass_training.learning.inputs import Inputs
     from everclass_training.learning.learner import Learner
+    from everclass_training.learning.phases.inputs import Inputs
 
 ROUNDS, ASKED_IN_A_ROUND = 2, 6
 

@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from everclass_core.head import unit
 from everclass_core.index.catalog.splits import HELD_OUT_SHARE
+from everclass_core.inference.head import unit
 from everclass_training.benchmark.datasets import open_dataset
 from everclass_training.benchmark.run import inputs_for
-from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.heads.discriminant import Discriminant
 from everclass_training.learning.learner import Learner
 from everclass_training.learning.progress import silent
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 
 CLUSTERS = 6
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.performance.instance import Instance, peak_mb, succeeded
 from benchmarks.performance.plan import Plan, print_table
-from everclass_core.index.storage.index import Index
+from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.freshness import is_provisional
 
 RECIPES = Path(__file__).with_name("recipes")

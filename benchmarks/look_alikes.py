@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everclass_core.head import VersionHead, unit
 from everclass_core.index.catalog.splits import held_out_quota
-from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.herding import herd
-from everclass_training.learning.look_alikes import LookAlikeSearch
+from everclass_core.inference.head import VersionHead, unit
+from everclass_training.learning.analysis.look_alikes import LookAlikeSearch
+from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.learning.phases.herding import herd
 
 TRAINED_CLASSES, EXEMPLARS = 41, 20
 
@@ -69,7 +69,7 @@ class Photos:
         from everclass_training.benchmark.run import inputs_for
         from everclass_training.learning.learner import Learner
         from everclass_training.learning.progress import silent
-        from everclass_training.learning.recipes import load_recipe
+        from everclass_training.recipes.recipe import load_recipe
 
         splits = {split: self.files(split) for split in ("train", "val", "test")}
         sources = {"-".join(file.parts[-3:]): file for own in splits.values() for file in own}

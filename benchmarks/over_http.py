@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from everclass import Client
-from everclass_core.folders import class_folders
+from everclass_core.imaging.folders import class_folders
 
 
 def main() -> None:

@@ -17,11 +17,11 @@ import numpy as np
 import onnx
 
 from everclass import Client
-from everclass_core.graph import Engine, Graph
-from everclass_core.images import decode
-from everclass_core.machine import processor, usable_cores
-from everclass_core.patterns import probe_image
-from everclass_core.records import Preprocessing
+from everclass_core.imaging.decoding import decode
+from everclass_core.imaging.patterns import probe_image
+from everclass_core.inference.engine import Engine, Graph
+from everclass_core.process.machine import processor, usable_cores
+from everclass_core.records.versions import Preprocessing
 
 ROUNDS, IMAGES_IN_A_TURN = 12, 4
 

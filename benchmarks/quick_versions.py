@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from everclass import Client
-from everclass_core.folders import class_folders
-from everclass_core.records import Batch
+from everclass_core.imaging.folders import class_folders
+from everclass_core.records.catalog import Batch
 
 PHOTOS = 20
 

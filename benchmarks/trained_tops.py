@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageFilter
 
-from everclass_core.head import unit
-from everclass_core.images import decode
+from everclass_core.imaging.decoding import decode
+from everclass_core.inference.head import unit
 
 if TYPE_CHECKING:
     from everclass_training.learning.learner import Learner
@@ -98,7 +98,7 @@ class TrainedTop:
         import torch
 
         from everclass_training.learning.learner import Learner
-        from everclass_training.learning.recipes import load_recipe
+        from everclass_training.recipes.recipe import load_recipe
 
         learner = Learner.start(load_recipe("default"), torch.device("cpu"))
         if (path := self._path("top.pt")).exists():

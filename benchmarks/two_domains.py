@@ -12,7 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from everclass_core.folders import class_folders
+from everclass_core.imaging.folders import class_folders
 from everclass_training.benchmark.protocol import class_order
 from everclass_training.benchmark.standard_files import Labelled, read_standard
 

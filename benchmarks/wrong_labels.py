@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from trained_tops import SCENES, TWINS, TrainedTop
 
-from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.recipes import load_recipe
-from everclass_training.learning.swapped_labels import KnownPhotos, LabelledPoints
+from everclass_training.learning.analysis.swapped_labels import KnownPhotos, LabelledPoints
+from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.recipes.recipe import load_recipe
 
 BATCHES = 100  # of each kind, for each top
 FEWEST = 5  # photos of a class in a batch

@@ -6,10 +6,10 @@ import uuid
 
 import pytest
 
-from everclass_core.blobs import Blobs
-from everclass_core.index.storage.index import Index
+from everclass_core.blobs.store import Store
+from everclass_core.index.transactions.index import Index
+from everclass_core.process.telemetry import disable_telemetry
 from everclass_core.settings import Settings
-from everclass_core.telemetry import disable_telemetry
 from tests.support.pictures import training_digits
 from tests.support.processes import RedisServer
 
@@ -44,7 +44,7 @@ def index(settings):
 
 @pytest.fixture
 def blobs(settings):
-    store = Blobs.of(settings)
+    store = Store(settings)
     store.verify()  # stamps it while it is empty, since made-up images never reach it
     return store
 

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.performance.plan import Plan
-from everclass_core.telemetry import disable_telemetry
+from everclass_core.process.telemetry import disable_telemetry
 
 PARTS = ("serving", "disturbances", "scale", "uploads", "contention", "review")
 

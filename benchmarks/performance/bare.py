@@ -8,15 +8,15 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from everclass_core.arrays import Array
-from everclass_core.blobs import Blobs
-from everclass_core.head import LinearHead, VersionHead
-from everclass_core.index.storage.index import Index
+from everclass_core.blobs.store import Store
+from everclass_core.cache.arrays import Array
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.head import LinearHead, VersionHead
 from everclass_core.settings import Settings
 
 
 def save_live_model(settings: Settings, folder: Path, *, int8: bool = False) -> Path:
-    index, blobs = Index(settings), Blobs.of(settings)
+    index, blobs = Index(settings), Store(settings)
     live = index.live_version()
     assert live is not None
     base = index.bases[live.base]

@@ -17,7 +17,7 @@ from benchmarks.performance.load import Target
 from everclass import Client
 from everclass.local.supervisor import state_of
 from everclass.packing import Source
-from everclass_core.records import Job
+from everclass_core.records.jobs import Job
 from everclass_core.settings import Settings
 
 MB = 10**6

@@ -13,23 +13,25 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from everclass_core.arrays import ArrayCache
-from everclass_core.blobs import Blobs, digest_of
-from everclass_core.head import Floats, unit
+from everclass_core.blobs.files import digest_of
+from everclass_core.blobs.store import Store
+from everclass_core.cache.arrays import ArrayCache
 from everclass_core.index.actions.edits import rename_class
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
-from everclass_core.index.storage.index import Index
-from everclass_core.records import UNNUMBERED, Lane
-from everclass_core.runtime import ModelLoader
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.head import Floats, unit
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.records.jobs import Lane
+from everclass_core.records.versions import UNNUMBERED
 from everclass_core.settings import Settings
-from everclass_training.learning.discriminant import Discriminant
+from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.recipes.tables import recipe_for_phase
 from everclass_training.worker.child.messages import Event, PhaseResult, Request
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
 from everclass_training.worker.publishing.embeddings import pack_shard
-from everclass_training.worker.recipe_tables import recipe_for_phase
 from everclass_training.worker.workspace import trunk_cache
 
 IMAGES_OF_A_CLASS = 50
@@ -62,7 +64,7 @@ def fill_with_activations(settings: Settings, classes: int) -> None:
 
 class _Filler:
     def __init__(self, settings: Settings, *, with_activations: bool = False) -> None:
-        self.index, self._blobs = Index(settings), Blobs.of(settings)
+        self.index, self._blobs = Index(settings), Store(settings)
         start = self.index.working_base(None)
         assert start is not None
         self._start, loader = start, ModelLoader(self._blobs, "cpu")

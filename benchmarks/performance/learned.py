@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.performance.instance import Instance, succeeded
 from benchmarks.performance.plan import Plan
-from everclass_core.api import ModelInfo
-from everclass_core.index.storage.index import Index
+from everclass_core.api.answers import ModelInfo
+from everclass_core.index.transactions.index import Index
 
 _GROUPS = (slice(3), slice(3, 5))  # the head's size is the scale part's subject
 _PHOTOS_OF_A_CLASS = 12

@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from benchmarks.performance.bare import Ends
 from everclass_training.learning.learner import Learner
-from everclass_training.learning.recipes import Recipe
+from everclass_training.recipes.recipe import Recipe
 
 
 @bentoml.service(

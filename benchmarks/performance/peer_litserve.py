@@ -9,7 +9,7 @@ import litserve
 from fastapi import Body
 
 from benchmarks.performance.bare import BareGraphs, Ends
-from everclass_core.arrays import Array
+from everclass_core.cache.arrays import Array
 
 
 class Peer(litserve.LitAPI):

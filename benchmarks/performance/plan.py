@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from everclass_core.folders import class_folders
+from everclass_core.imaging.folders import class_folders
 
 _TILE = 348  # the side of a grocery photo
 

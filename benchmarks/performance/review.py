@@ -14,11 +14,11 @@ from benchmarks.performance.instance import Instance
 from benchmarks.performance.learned import learned
 from benchmarks.performance.load import Timings, load, timed
 from benchmarks.performance.plan import Plan, print_table
-from everclass_core.blobs import digest_of
-from everclass_core.head import unit
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.review import Entry
-from everclass_core.records import utc_now
+from everclass_core.blobs.files import digest_of
+from everclass_core.index.stores.review import Entry
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.head import unit
+from everclass_core.records.record import utc_now
 
 KEPT, CLIENTS = 10_000, 16
 _PHOTOS_IN_A_TURN = 400

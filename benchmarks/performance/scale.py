@@ -14,9 +14,9 @@ from benchmarks.performance.large_state import IMAGES_OF_A_CLASS, fill
 from benchmarks.performance.learned import settle
 from benchmarks.performance.load import load
 from benchmarks.performance.plan import Plan, print_table
-from everclass_core.folders import class_folders
-from everclass_core.index.storage.index import Index
-from everclass_core.records import Lane
+from everclass_core.imaging.folders import class_folders
+from everclass_core.index.transactions.index import Index
+from everclass_core.records.jobs import Lane
 
 SIZES = (100, 1000)
 _VERSIONS = 100  # a full page

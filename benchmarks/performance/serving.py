@@ -15,8 +15,8 @@ from benchmarks.performance.learned import has_variant, learned
 from benchmarks.performance.load import Timings, load, timed
 from benchmarks.performance.peers import Peer, setups
 from benchmarks.performance.plan import Plan, print_table
-from everclass_core.images import decode
-from everclass_core.machine import usable_cores
+from everclass_core.imaging.decoding import decode
+from everclass_core.process.machine import usable_cores
 
 CLIENTS = (1, 8, 64)
 _LARGE_BYTES = 500_000

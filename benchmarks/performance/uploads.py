@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.performance.instance import MB, Instance, peak_mb, resident_mb
 from benchmarks.performance.plan import Plan, print_table
-from everclass_core.index.storage.connection import connect
+from everclass_core.index.transactions.connection import connect
 
 SIZES = (2_000, 20_000)
 _CLASSES = 100

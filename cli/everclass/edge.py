@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from everclass_core.images import Pixels, decode
+from everclass_core.imaging.decoding import Pixels, decode
 from everclass_core.settings import Settings
 
 _MAX_PIXELS: int = Settings.model_fields["max_image_pixels"].default

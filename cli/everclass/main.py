@@ -25,8 +25,8 @@ from everclass.commands import (
 from everclass.commands.output import ERROR_PREFIX, note
 from everclass.parts import naming_missing_parts
 from everclass_core.errors import EverclassError
+from everclass_core.process.telemetry import disable_telemetry
 from everclass_core.release import VERSION
-from everclass_core.telemetry import disable_telemetry
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from everclass_core.errors import Invalid
-from everclass_core.folders import files_under, is_clutter, leaves
+from everclass_core.imaging.folders import files_under, is_clutter, leaves
 from everclass_core.split_names import is_plain_split, split_of
 
 _CHUNK_BYTES = 2**20

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from everclass_core.evidence_records import Evidence, Rate
+from everclass_core.api.evidence import Evidence, Rate
 
 
 def rate_text(rate: Rate | None) -> str:

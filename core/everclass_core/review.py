@@ -6,13 +6,13 @@ list, and enter no backup.
 
 from collections.abc import Collection, Sequence
 
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.files import Blobs
+from everclass_core.blobs.store import Store
 from everclass_core.errors import NotFound
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.review import Entry
-from everclass_core.review_records import Group, Grouping, KeptImage
+from everclass_core.index.stores.review import Entry
+from everclass_core.index.transactions.index import Index
+from everclass_core.records.review import Group, Grouping, KeptImage
 from everclass_core.settings import Settings
-from everclass_core.store import Store
 
 MIN_GROUP_SIZE = 3
 

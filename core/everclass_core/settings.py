@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from everclass_core.errors import Invalid
-from everclass_core.service_size import processes_needed
+from everclass_core.process.service_size import processes_needed
 
 Device = Literal["auto", "cpu", "cuda"]
 

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from everclass_core.records import Split
+from everclass_core.records.catalog import Split
 
 _TRAIN = re.compile("train(ing|set|val)?")
 _TEST = re.compile("val(id|idate|idation|set)?|dev|test(ing|set)?|eval(uation)?|holdout")

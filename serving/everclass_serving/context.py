@@ -4,27 +4,27 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from everclass_core.blobs import Blobs
-from everclass_core.broker import make_celery
-from everclass_core.index.storage.index import Index
-from everclass_core.machine import usable_cores
+from everclass_core.blobs.store import Store
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.process.broker import make_celery
+from everclass_core.process.machine import usable_cores
 from everclass_core.review import Review
-from everclass_core.runtime import ModelLoader
 from everclass_core.settings import Settings
-from everclass_serving.class_metadata import MetadataCopy
-from everclass_serving.classifier import Classifier
-from everclass_serving.dtype_choice import DtypeChooser
 from everclass_serving.evidence.examiner import Examiner
-from everclass_serving.inference import InferenceQueue
-from everclass_serving.observer import Observer
-from everclass_serving.switcher import Switcher
+from everclass_serving.inference.class_metadata import MetadataCopy
+from everclass_serving.inference.classifier import Classifier
+from everclass_serving.inference.dtype_choice import DtypeChooser
+from everclass_serving.inference.observer import Observer
+from everclass_serving.inference.queue import InferenceQueue
+from everclass_serving.inference.switcher import Switcher
 
 
 class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.index = Index(settings)
-        self.blobs = Blobs.of(settings)
+        self.blobs = Store(settings)
         self.celery: Any = make_celery(settings)
         cores = settings.cores or max(1, usable_cores() // settings.service_processes)
         # Connections are not spread evenly, so a process may use cores that others leave idle.

@@ -6,10 +6,10 @@ import os
 import socket
 
 from everclass_core.errors import Invalid, Unavailable
-from everclass_core.leftovers import scratch_folder
-from everclass_core.logs import configure_logs
+from everclass_core.process.leftovers import scratch_folder
+from everclass_core.process.logs import configure_logs
+from everclass_core.process.telemetry import disable_telemetry
 from everclass_core.settings import Settings
-from everclass_core.telemetry import disable_telemetry
 
 PARENT_PID_VARIABLE = "_EVERCLASS_PARENT_PID"
 

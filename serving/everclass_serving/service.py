@@ -11,19 +11,19 @@ import bentoml
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.config import HTTP_PROTOCOLS
 
-from everclass_core.api import Classification
-from everclass_core.lifetime import when_orphaned
-from everclass_core.logs import configure_logs
+from everclass_core.api.answers import Classification
+from everclass_core.process.lifetime import when_orphaned
+from everclass_core.process.logs import configure_logs
 from everclass_core.settings import load_settings
-from everclass_serving.api import create_api
 from everclass_serving.bentoml_private import with_outermost_middleware
 from everclass_serving.context import Context
+from everclass_serving.http.app import create_api
 from everclass_serving.launch import PARENT_PID_VARIABLE
 
 settings = load_settings()
 api = create_api(settings)
 # BentoML passes uvicorn no choice of protocol, and imports this module before it starts uvicorn.
-HTTP_PROTOCOLS["auto"] = "everclass_serving.protocol:HttpProtocol"
+HTTP_PROTOCOLS["auto"] = "everclass_serving.http.protocol:HttpProtocol"
 
 
 class ApiFirst:

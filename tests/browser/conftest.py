@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from everclass_serving import observer
+from everclass_serving.inference import observer
 from tests.support.lanes import Lanes
 from tests.support.service import client_of_own_service
 

@@ -5,8 +5,8 @@ from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
 
-from everclass_training.worker.analysis.auditing import Auditor
-from everclass_training.worker.analysis.grouping import Grouper
+from everclass_training.worker.upkeep.auditing import Auditor
+from everclass_training.worker.upkeep.grouping import Grouper
 from tests.support.browser import PHONE, accept_preview, drop, open_class, press
 from tests.support.pictures import COLOURS, encode, photos, shades, swatch
 

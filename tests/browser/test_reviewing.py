@@ -7,8 +7,8 @@ import tarfile
 import pytest
 from playwright.sync_api import expect
 
-from everclass_training.worker.analysis.auditing import Auditor
-from everclass_training.worker.analysis.grouping import Grouper
+from everclass_training.worker.upkeep.auditing import Auditor
+from everclass_training.worker.upkeep.grouping import Grouper
 from tests.support.browser import MARKUP, open_class, press
 from tests.support.pictures import photos, shades, swatch, write_files
 from tests.support.service import client_of_own_service

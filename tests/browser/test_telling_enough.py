@@ -5,7 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from everclass_core.records import Accuracies, Accuracy, PhasePlan
+from everclass_core.records.jobs import PhasePlan
+from everclass_core.records.scores import Accuracies, Accuracy
 from tests.support.browser import accept_preview, press
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, write_files

@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from everclass.edge import read_image
-from everclass_core.graph import Engine
-from everclass_core.head import LinearHead, unit
-from everclass_core.records import Preprocessing
+from everclass_core.inference.engine import Engine
+from everclass_core.inference.head import LinearHead, unit
+from everclass_core.records.versions import Preprocessing
 from everclass_training.learning.learner import Learner
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 from everclass_training.worker.child.export import export_top, export_trunk
 from tests.support.compose import ROOT
 from tests.support.image_forms import image_forms

@@ -6,9 +6,9 @@ import pytest
 from redis import Redis
 
 from everclass import Client
-from everclass_core.blobs import digest_of
-from everclass_core.erasure import erase
-from everclass_core.index_copy import save_copy
+from everclass_core.blobs.files import digest_of
+from everclass_core.blobs.index_copy import save_copy
+from everclass_core.maintenance.erasure import erase
 from everclass_core.settings import Settings
 from tests.support.compose import KEY, Cluster
 from tests.support.lanes import Lanes

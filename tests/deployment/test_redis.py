@@ -7,9 +7,9 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import Redis
 
-from everclass_core.broker import make_celery, wake_worker
 from everclass_core.errors import Unavailable
-from everclass_core.index.storage.index import Index
+from everclass_core.index.transactions.index import Index
+from everclass_core.process.broker import make_celery, wake_worker
 from everclass_core.settings import Settings
 from tests.support.processes import environment, eventually, everclass, free_port, kill_tree
 

@@ -13,9 +13,9 @@ import httpx
 import psutil
 import pytest
 
-from everclass_core.blobs import Blobs, digest_of
-from everclass_core.budget import Budget
+from everclass_core.blobs.files import Blobs, digest_of
 from everclass_core.errors import DamagedBlob, Unavailable
+from everclass_core.process.budget import Budget
 from everclass_serving.uploads.storing import Writer
 from tests.support.compose import Cluster, compose_config
 from tests.support.processes import eventually, free_port, kill_tree

@@ -1,7 +1,7 @@
 """An erasure under `up`, judged by searching every file."""
 
 from everclass import Client
-from everclass_core.blobs import digest_of
+from everclass_core.blobs.files import digest_of
 from tests.support.pictures import shades
 from tests.support.processes import Up, eventually, everclass
 from tests.support.tiny import tiny_data

@@ -9,7 +9,7 @@ import onnxruntime
 from PIL import Image
 
 from everclass import Client
-from everclass_core.graph import CPU
+from everclass_core.inference.engine import CPU
 from tests.support.in_process import client_of_folder
 from tests.support.pictures import digits, training_digits, unseen_digits, write_files, zipped
 from tests.support.processes import Up, environment, eventually, everclass

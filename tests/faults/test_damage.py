@@ -7,7 +7,7 @@ import pytest
 
 from everclass import Client, EverclassError
 from everclass.local.supervisor import state_of
-from everclass_core.index.storage.index import Index
+from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.retention import kept_bases, model_blobs
 from everclass_core.settings import Settings
 from everclass_training.worker.publishing.embeddings import Embedder

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from redis import Redis, UnixDomainSocketConnection
 
-from everclass_core.index.storage.dump import dump
+from everclass_core.index.transactions.dump import dump
 from tests.support.pictures import swatch
 from tests.support.processes import RedisServer, eventually, serving
 from tests.support.state import publish_next, upload

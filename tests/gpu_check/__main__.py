@@ -2,7 +2,7 @@ import os
 import signal
 import sys
 
-from everclass_core.telemetry import disable_telemetry
+from everclass_core.process.telemetry import disable_telemetry
 
 LIMIT_SECONDS = 560  # leaves time to stop the servers within ten minutes
 

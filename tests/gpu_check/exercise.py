@@ -10,12 +10,12 @@ from safetensors.torch import save_file
 
 from everclass import Client
 from everclass.local.supervisor import state_of
-from everclass_core.blobs import Blobs
-from everclass_core.images import decode
-from everclass_core.index.storage.index import Index
+from everclass_core.blobs.store import Store
+from everclass_core.imaging.decoding import decode
+from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
-from everclass_training.learning.loop import seed_torch
-from everclass_training.learning.recipes import builtin_names, load_recipe
+from everclass_training.learning.phases.loop import seed_torch
+from everclass_training.recipes.recipe import builtin_names, load_recipe
 from tests.gpu_check.operators import run_profiled
 from tests.support.pictures import photos, shades
 from tests.support.processes import Up, eventually
@@ -93,7 +93,7 @@ def _await_answer(answers, version):
 
 def _operators(data, device):
     with state_of(Settings(), data) as settings:
-        version, blobs = Index(settings).live_version(), Blobs.of(settings)
+        version, blobs = Index(settings).live_version(), Store(settings)
     batch = np.stack([decode(image, version.preprocessing.size) for image in UNSEEN.values()])
     for name, digest in (("trunk", version.trunk_onnx), ("top", version.top_onnx)):
         batch, by_provider = run_profiled(blobs.get(digest), batch, device, data)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from everclass_core.graph import CPU, CUDA
+from everclass_core.inference.engine import CPU, CUDA
 
 # ONNX Runtime keeps arithmetic on shapes on the CPU on purpose. Its results are a few numbers.
 _LARGEST_SHAPE = 16

@@ -4,8 +4,8 @@ import httpx
 import pytest
 from pydantic import SecretStr
 
-from everclass_serving.access import role_needed
-from everclass_serving.api import create_api
+from everclass_serving.http.access import role_needed
+from everclass_serving.http.app import create_api
 from tests.support.pictures import swatch
 from tests.support.service import client_of_own_service, http_of_own_service
 

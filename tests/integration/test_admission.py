@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 import pytest
 from pydantic import SecretStr
 
-from everclass_serving import admission
-from everclass_serving.admission import MAX_JSON_BYTES, MIB
+from everclass_serving.http import admission
+from everclass_serving.http.admission import MAX_JSON_BYTES, MIB
 from tests.support.pictures import swatch
 from tests.support.processes import eventually
 from tests.support.service import http_of_own_service

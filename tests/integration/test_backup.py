@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from everclass_core.backup import back_up
-from everclass_core.blobs import Blobs
-from everclass_core.erasure import erase
+from everclass_core.blobs.files import Blobs
 from everclass_core.errors import Invalid, Unavailable
 from everclass_core.index.actions import edits
-from everclass_core.index.storage import dump
+from everclass_core.index.transactions import dump
 from everclass_core.index.versions.retention import needed_blobs
-from everclass_core.restore import restore
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.erasure import erase
+from everclass_core.maintenance.restore import restore
 from tests.support.lanes import Lanes
 
 

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 from everclass.commands.benchmark import benchmark
-from everclass_training.learning import checkpoint
+from everclass_training.learning.phases import checkpoint
 from tests.support.learning import recipe_file
 from tests.support.pictures import training_digits, unseen_digits, write_files
 

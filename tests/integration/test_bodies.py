@@ -9,7 +9,7 @@ import zlib
 import brotli
 import pytest
 
-from everclass_serving.compression import Decompressor, zstd
+from everclass_serving.http.compression import Decompressor, zstd
 from tests.support.pictures import noise, swatch, zipped
 from tests.support.service import http_of_own_service, own_settings
 

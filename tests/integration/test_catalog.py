@@ -8,8 +8,8 @@ from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.splits import for_scores, held_out_images, training_images
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.tables import CachedTable, Table
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.tables import CachedTable, Table
 from tests.support.state import upload
 
 

@@ -8,14 +8,14 @@ from torch.overrides import _pop_mode_temporarily
 
 from everclass_core.index.actions.control import rebuild
 from everclass_core.index.versions.publishing import set_start
-from everclass_core.records import Lane, Rebuild
+from everclass_core.records.jobs import Lane, Rebuild
 from everclass_training.learning.progress import silent
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
+from everclass_training.recipes.tables import recipe_for_phase, tables_for_both
 from everclass_training.worker.child import phase, start
 from everclass_training.worker.child.messages import Event, PhaseRequest, StartRequest
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
-from everclass_training.worker.recipe_tables import recipe_for_phase, tables_for_both
 from tests.support.lanes import Lanes
 from tests.support.learning import recipe_file
 from tests.support.pictures import training_digits

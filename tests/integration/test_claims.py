@@ -3,8 +3,8 @@ import pytest
 from everclass_core.errors import Conflict
 from everclass_core.index.actions import control
 from everclass_core.index.jobs import claims, events
-from everclass_core.index.storage.schema import LeaseLost
-from everclass_core.records import Lane
+from everclass_core.index.transactions.schema import LeaseLost
+from everclass_core.records.jobs import Lane
 from tests.support.processes import eventually
 from tests.support.state import (
     claim_phase,

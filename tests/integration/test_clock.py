@@ -4,7 +4,7 @@ import pytest
 
 from everclass_core.index.actions import control
 from everclass_core.index.jobs import claims
-from everclass_core.records import Lane
+from everclass_core.records.jobs import Lane
 from tests.support.processes import eventually
 from tests.support.state import upload
 

@@ -3,15 +3,16 @@ import threading
 
 import pytest
 
-from everclass_core import collector
-from everclass_core.collector import collect, collect_versions
 from everclass_core.errors import Conflict
 from everclass_core.index.actions import control, edits
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.storage import shards
+from everclass_core.index.stores import shards
 from everclass_core.index.versions.retention import kept_versions
-from everclass_core.records import Rebuild, utc_now
-from everclass_core.runtime import ModelLoader
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.maintenance import collector
+from everclass_core.maintenance.collector import collect, collect_versions
+from everclass_core.records.jobs import Rebuild
+from everclass_core.records.record import utc_now
 from tests.support.lanes import EXEMPLARS, Lanes
 from tests.support.losses import as_a_release_left_it
 from tests.support.state import promote, roll_back

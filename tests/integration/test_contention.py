@@ -10,10 +10,10 @@ from unittest.mock import patch
 import pytest
 from redis.connection import AbstractConnection
 
-from everclass_core.backup import back_up
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.files import Blobs
 from everclass_core.index.actions import edits
-from everclass_core.records import Version
+from everclass_core.maintenance.backup import back_up
+from everclass_core.records.versions import Version
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, shades
 from tests.support.processes import eventually

@@ -7,7 +7,7 @@ from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import claims
 from everclass_core.index.versions.publishing import Candidate, Outdated, Snapshot, publish
-from everclass_core.records import Lane, Rebuild
+from everclass_core.records.jobs import Lane, Rebuild
 from tests.support.lanes import Lanes
 from tests.support.state import job_states, promote, roll_back
 

@@ -7,20 +7,22 @@ import pytest
 from redis import Redis
 
 from everclass import Client, EverclassError
-from everclass_core import erasure
-from everclass_core.blobs import digest_of
+from everclass_core.blobs.files import digest_of
+from everclass_core.blobs.shard_files import store_shard, unpack_shard
+from everclass_core.cache.work_files import checkpoint_folder, note_images
 from everclass_core.errors import NotFound
 from everclass_core.index.actions import control, edits
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
-from everclass_core.index.storage import dump
-from everclass_core.index.storage.erasures import Erasures
+from everclass_core.index.stores.erasures import Erasures
+from everclass_core.index.transactions import dump
 from everclass_core.index.versions import retention
-from everclass_core.records import Breakdown, Rebuild, Skipped
+from everclass_core.maintenance import erasure
+from everclass_core.records.catalog import Skipped
+from everclass_core.records.jobs import Rebuild
+from everclass_core.records.scores import Breakdown
 from everclass_core.settings import Settings
-from everclass_core.shard_files import store_shard, unpack_shard
-from everclass_core.work_files import checkpoint_folder, note_images
-from everclass_training.worker.upkeep import Upkeep
+from everclass_training.worker.upkeep.chores import Upkeep
 from tests.support.lanes import Lanes
 from tests.support.pictures import shades, swatch
 from tests.support.processes import RedisServer, everclass, serving

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from everclass import EverclassError
-from everclass_serving import observer
+from everclass_serving.inference import observer
 from tests.support.pictures import photos, shades, swatch, write_files
 from tests.support.processes import everclass
 from tests.support.service import client_of_own_service

@@ -8,10 +8,10 @@ import torch
 from scipy.special import softmax
 
 from everclass_core.errors import Conflict
-from everclass_core.graph import Engine
-from everclass_core.head import LinearHead, unit
-from everclass_core.records import Preprocessing, Version, VersionClass
-from everclass_serving.standalone import standalone_onnx
+from everclass_core.inference.engine import Engine
+from everclass_core.inference.head import LinearHead, unit
+from everclass_core.records.versions import Preprocessing, Version, VersionClass
+from everclass_serving.export.standalone import standalone_onnx
 from everclass_training.learning.progress import silent
 from everclass_training.worker.child.export import export_error
 from everclass_training.worker.child.messages import PhaseRequest, StartRequest

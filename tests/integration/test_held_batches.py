@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 from everclass import EverclassError
 from everclass.main import app
-from everclass_core.backup import back_up
 from everclass_core.index.actions import feedback, holding
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.versions.retention import keep_only_exemplars
-from everclass_core.restore import restore
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.restore import restore
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, shades
 from tests.support.state import colour_head

@@ -7,16 +7,16 @@ import shutil
 import pytest
 
 from everclass import EverclassError
-from everclass_core.backup import back_up
-from everclass_core.checking import check_blobs
-from everclass_core.collector import collect
-from everclass_core.erasure import erase
+from everclass_core.blobs.index_copy import save_copy
+from everclass_core.blobs.store import Mismatch, Store
 from everclass_core.errors import Conflict
 from everclass_core.index.actions import control
-from everclass_core.index.storage import dump
-from everclass_core.index_copy import save_copy
-from everclass_core.restore import adopt, restore
-from everclass_core.store import Mismatch, Store
+from everclass_core.index.transactions import dump
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.checking import check_blobs
+from everclass_core.maintenance.collector import collect
+from everclass_core.maintenance.erasure import erase
+from everclass_core.maintenance.restore import adopt, restore
 from tests.support.lanes import Lanes
 from tests.support.losses import as_a_release_left_it, empty_redis, snapshot_of_redis, unmounted
 from tests.support.pictures import photos, swatch

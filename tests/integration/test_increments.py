@@ -4,14 +4,14 @@ import threading
 
 import pytest
 
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.shard_files import remove_from_shards
+from everclass_core.blobs.store import Store
 from everclass_core.index.actions import edits
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs.claims import needs_worker
-from everclass_core.records import Lane
-from everclass_core.shard_files import remove_from_shards
+from everclass_core.records.jobs import Lane
 from everclass_training.learning.progress import silent
 from everclass_training.worker.child.messages import Event
 from everclass_training.worker.child.phase import run_phase
@@ -33,7 +33,7 @@ class Worker:
     def __init__(self, settings, index, folder):
         recipe = str(recipe_file(folder, "default", RECIPE + BUDGET))
         self.settings, self.index = settings.model_copy(update={"recipe": recipe}), index
-        self.blobs, self.phases, self._shades = Blobs.of(settings), 0, 0
+        self.blobs, self.phases, self._shades = Store(settings), 0, 0
         lane = PhaseLane(self.settings, index, self._child)
         lane.settle_recipe()
         work = {Lane.HEAD: HeadLane(settings, index).work, Lane.PHASE: lane.work}

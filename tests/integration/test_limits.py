@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from everclass_serving import protocol
-from everclass_serving.admission import MAX_JSON_BYTES
+from everclass_serving.http import protocol
+from everclass_serving.http.admission import MAX_JSON_BYTES
 from everclass_serving.routes import classify
 from tests.support.pictures import swatch
 from tests.support.service import http_of_own_service, own_settings

@@ -11,7 +11,7 @@ from PIL import Image
 
 from everclass import Client, EverclassError
 from everclass_core.index.actions.feedback import close_overdue
-from everclass_core.records import VersionClass
+from everclass_core.records.versions import VersionClass
 from tests.support.lanes import EXEMPLARS
 from tests.support.pictures import encode, shades, swatch, write_files
 from tests.support.processes import everclass, serving

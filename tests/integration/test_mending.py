@@ -5,13 +5,13 @@ import threading
 
 import pytest
 
-from everclass_core.backup import back_up
-from everclass_core.checking import check_blobs
 from everclass_core.errors import Unavailable
-from everclass_core.index.storage.damage_reports import DamageReports
+from everclass_core.index.stores.damage_reports import DamageReports
 from everclass_core.index.versions import mending
-from everclass_core.records import Breakdown
-from everclass_training.worker.upkeep import Upkeep
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.checking import check_blobs
+from everclass_core.records.scores import Breakdown
+from everclass_training.worker.upkeep.chores import Upkeep
 from tests.support.lanes import Lanes
 from tests.support.state import IDENTITY
 

@@ -2,9 +2,9 @@ import httpx
 import pytest
 
 from everclass import EverclassError
-from everclass_core.backup import back_up
-from everclass_core.blobs import Blobs
-from everclass_core.restore import restore
+from everclass_core.blobs.store import Store
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.restore import restore
 from tests.support.pictures import swatch
 from tests.support.processes import eventually, everclass
 from tests.support.service import client_of_own_service
@@ -31,7 +31,7 @@ def test_metadata_is_live_at_once_and_survives_edits_and_backups(client, lanes, 
 
     back_up(lanes.blobs, str(tmp_path / "backup"), lambda *_: None)
     other = settings.model_copy(update={"namespace": f"{settings.namespace}-restored"})
-    restore(Blobs.of(other), str(tmp_path / "backup"), lambda *_: None)
+    restore(Store(other), str(tmp_path / "backup"), lambda *_: None)
     with client_of_own_service(other) as restored:
         assert served(restored) == merged
 

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from everclass import EverclassError
-from everclass_core.blobs import digest_of
+from everclass_core.blobs.files import digest_of
 from tests.support.pictures import photos, swatch
 
 TWENTY = range(100, 120)

@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.records import Version, VersionClass
+from everclass_core.records.versions import Version, VersionClass
 from everclass_core.review import Review
 from everclass_serving.metrics.state import StateMetrics
 from everclass_training.worker.publishing.evaluation import by_step

@@ -9,12 +9,12 @@ import pytest
 from PIL import Image
 
 from everclass import Client, EverclassError
-from everclass_core.backup import back_up
-from everclass_core.blobs import Blobs, digest_of
+from everclass_core.blobs.files import Blobs, digest_of
 from everclass_core.errors import Unavailable
+from everclass_core.maintenance.backup import back_up
 from everclass_core.review import Review
-from everclass_serving import observer
-from everclass_training.worker.analysis.grouping import Grouper
+from everclass_serving.inference import observer
+from everclass_training.worker.upkeep.grouping import Grouper
 from tests.support.pictures import encode, photos, shades, swatch
 from tests.support.processes import eventually, everclass
 from tests.support.service import client_of_own_service

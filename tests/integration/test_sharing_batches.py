@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from everclass_core.runtime import LoadedModel
+from everclass_core.inference.loading import LoadedModel
 from tests.support.pictures import COLOURS, shades
 from tests.support.processes import eventually
 from tests.support.service import client_of_own_service

@@ -23,18 +23,18 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from everclass_core.collector import collect
+from everclass_core.blobs.index_copy import save_copy
+from everclass_core.blobs.store import Mismatch
 from everclass_core.index.actions.feedback import close_overdue
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.splits import training_images
 from everclass_core.index.jobs.queue import unfinished_jobs
-from everclass_core.index.storage import dump
+from everclass_core.index.transactions import dump
 from everclass_core.index.versions import publishing
 from everclass_core.index.versions.freshness import pending_work
 from everclass_core.index.versions.retention import needed_blobs
-from everclass_core.index_copy import save_copy
-from everclass_core.restore import restore
-from everclass_core.store import Mismatch
+from everclass_core.maintenance.collector import collect
+from everclass_core.maintenance.restore import restore
 from everclass_training.worker.publishing import publisher
 from tests.support.lanes import Lanes
 from tests.support.losses import empty_redis, unmounted

@@ -1,8 +1,8 @@
 import pytest
 
-from everclass_core.blobs import digest_of
-from everclass_training.worker.analysis.auditing import Auditor
+from everclass_core.blobs.files import digest_of
 from everclass_training.worker.publishing import embeddings
+from everclass_training.worker.upkeep.auditing import Auditor
 from tests.support.pictures import photos
 from tests.support.processes import everclass
 from tests.support.traces import derived_files

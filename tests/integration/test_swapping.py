@@ -4,8 +4,8 @@ import httpx
 import pytest
 
 from everclass import Client, EverclassError
-from everclass_core.blobs import Blobs
-from everclass_core.index.storage.index import Index
+from everclass_core.blobs.store import Store
+from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
 from tests.support.pictures import noise, swatch
 from tests.support.processes import RedisServer, eventually, serving
@@ -81,7 +81,7 @@ def test_classifying_needs_neither_redis_nor_blobs_and_the_rest_recovers(tmp_pat
             redis_url=redis.url, blob_url=str(tmp_path / "blobs"), work_dir=tmp_path
         )
         upload(Index(settings), {"red": 5, "green": 5})
-        publish_next(Index(settings), Blobs.of(settings))
+        publish_next(Index(settings), Store(settings))
         with serving(settings) as url, Client(url) as client:
             redis.kill()
             shutil.rmtree(tmp_path / "blobs" / "everclass")

@@ -1,8 +1,8 @@
 import pytest
 
-from everclass_core.index.storage import turns
-from everclass_core.index.storage.index import Index
-from everclass_core.records import ImageClass
+from everclass_core.index.transactions import turns
+from everclass_core.index.transactions.index import Index
+from everclass_core.records.catalog import ImageClass
 from tests.support.redis_faults import lost_replies
 
 

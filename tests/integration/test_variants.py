@@ -9,17 +9,17 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from everclass import EverclassError
-from everclass_core.backup import back_up
-from everclass_core.blobs import Blobs
-from everclass_core.collector import collect
-from everclass_core.erasure import erase
-from everclass_core.images import decode
-from everclass_core.index.storage.damage_reports import DamageReports
-from everclass_core.index.storage.index import Index
-from everclass_core.restore import restore
-from everclass_core.work_files import cache_root
-from everclass_serving import dtype_choice
-from everclass_training.worker.upkeep import Upkeep
+from everclass_core.blobs.store import Store
+from everclass_core.cache.work_files import cache_root
+from everclass_core.imaging.decoding import decode
+from everclass_core.index.stores.damage_reports import DamageReports
+from everclass_core.index.transactions.index import Index
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.collector import collect
+from everclass_core.maintenance.erasure import erase
+from everclass_core.maintenance.restore import restore
+from everclass_serving.inference import dtype_choice
+from everclass_training.worker.upkeep.chores import Upkeep
 from everclass_training.worker.variants import making
 from everclass_training.worker.variants.keeper import VariantKeeper
 from everclass_training.worker.variants.sample import sample
@@ -65,7 +65,7 @@ def top(gain=1):
 
 
 def learned(settings, images=20, outlier=0, **start):
-    blobs = Blobs.of(settings)
+    blobs = Store(settings)
     lanes = Lanes(
         settings, trunk_onnx=blobs.put(trunk(outlier)), top_onnx=blobs.put(top()), **start
     )
@@ -260,7 +260,7 @@ def test_a_restored_instance_makes_its_variant_again(settings, tmp_path):
     lanes = learned(settings)
     back_up(lanes.blobs, str(tmp_path / "backup"), lambda *_: None)
     other = settings.model_copy(update={"namespace": f"{settings.namespace}-restored"})
-    restore(Blobs.of(other), str(tmp_path / "backup"), lambda *_: None)
+    restore(Store(other), str(tmp_path / "backup"), lambda *_: None)
     index = Index(other)
     assert not index.variants.all()
     VariantKeeper(other, index, threading.Event()).update()

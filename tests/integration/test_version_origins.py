@@ -3,8 +3,8 @@
 import pytest
 
 from everclass_core.index.actions import edits, promotion
-from everclass_core.records import JobWarning
-from everclass_serving.version_rows import version_rows
+from everclass_core.records.jobs import JobWarning
+from everclass_serving.views.version_rows import version_rows
 
 
 @pytest.mark.parametrize("stored_earlier", [False, True])

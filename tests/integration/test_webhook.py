@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydantic import ValidationError
 
-from everclass_core.backup import back_up
-from everclass_core.restore import restore
+from everclass_core.maintenance.backup import back_up
+from everclass_core.maintenance.restore import restore
 from everclass_core.settings import Settings
-from everclass_training.worker import webhook
+from everclass_training.worker.upkeep import webhook
 from tests.support.losses import empty_redis
 from tests.support.processes import eventually
 

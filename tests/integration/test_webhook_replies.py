@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from redis import Redis
 
-from everclass_core.records import utc_now
+from everclass_core.records.record import utc_now
 from everclass_core.settings import Settings
-from everclass_training.worker.webhook import WebhookSender
+from everclass_training.worker.upkeep.webhook import WebhookSender
 from tests.support.processes import eventually
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from everclass_core.images import FORMATS
+from everclass_core.imaging.decoding import FORMATS
 from tests.support.pictures import encode, noise
 from tests.unit.test_images import COLOUR, DEEP, GREY, RED_IS_BLUE, scene, tiff
 

@@ -10,8 +10,8 @@ from functools import partial
 
 from everclass.local.supervisor import state_of
 from everclass_core.index.jobs.claims import needs_worker
-from everclass_core.index.storage.index import Index
-from everclass_core.records import Lane
+from everclass_core.index.transactions.index import Index
+from everclass_core.records.jobs import Lane
 from everclass_core.settings import Settings
 from everclass_training.worker.child.child_main import answer
 from everclass_training.worker.lanes.head_lane import HeadLane

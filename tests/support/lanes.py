@@ -5,17 +5,18 @@ import threading
 
 import numpy as np
 
-from everclass_core.blobs import Blobs
-from everclass_core.head import LinearHead
-from everclass_core.images import decode
+from everclass_core.blobs.store import Store
+from everclass_core.imaging.decoding import decode
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs.claims import needs_worker
-from everclass_core.index.storage.index import Index
+from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.publishing import set_start
-from everclass_core.records import UNNUMBERED, Lane
-from everclass_core.runtime import ModelLoader
+from everclass_core.inference.head import LinearHead
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.records.jobs import Lane
+from everclass_core.records.versions import UNNUMBERED
 from everclass_training.worker.child.messages import Event, PhaseResult, StartResult
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.phase_lane import PhaseLane
@@ -29,7 +30,7 @@ EXEMPLARS = 3
 
 class Lanes:
     def __init__(self, settings, **start):
-        self.index, self.blobs = Index(settings), Blobs.of(settings)
+        self.index, self.blobs = Index(settings), Store(settings)
         self.start = set_start(self.index, colour_base(self.blobs, **start))
         self.requests = []
         self._numbers = itertools.count()

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from everclass_core.blobs import digest_of
-from everclass_core.images import decode
-from everclass_training.learning.inputs import Inputs
+from everclass_core.blobs.files import digest_of
+from everclass_core.imaging.decoding import decode
 from everclass_training.learning.learner import Learner
+from everclass_training.learning.phases.inputs import Inputs
 from everclass_training.learning.progress import silent
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 from tests.support.pictures import digits
 
 CPU = torch.device("cpu")

@@ -4,13 +4,13 @@ import functools
 
 from hypothesis import strategies as st
 
-from everclass_core import erasure
 from everclass_core.errors import Conflict, EverclassError, NotFound
 from everclass_core.index.actions import control, edits, feedback, promotion
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.jobs import claims
-from everclass_core.records import Lane, Rebuild
+from everclass_core.maintenance import erasure
+from everclass_core.records.jobs import Lane, Rebuild
 from tests.support.catalog_model import CatalogModel
 from tests.support.pictures import COLOURS, shades
 

@@ -8,12 +8,12 @@ import httpx
 import uvicorn
 
 from everclass import Client
-from everclass_core.blobs import Blobs
-from everclass_core.index.storage.index import Index
+from everclass_core.blobs.store import Store
+from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
-from everclass_serving.api import create_api
 from everclass_serving.context import Context
-from everclass_serving.protocol import HttpProtocol
+from everclass_serving.http.app import create_api
+from everclass_serving.http.protocol import HttpProtocol
 from tests.support.processes import eventually, free_port
 from tests.support.state import publish_next, upload
 
@@ -32,7 +32,7 @@ def http_of_own_service(settings, **changes):
 
 def publish_colours(settings, colours=("red", "green", "blue")):
     """Makes a hand-made version 1 live, with no worker."""
-    index, blobs = Index(settings), Blobs.of(settings)
+    index, blobs = Index(settings), Store(settings)
     blobs.verify()  # stamps it while it is empty, since the made-up images never reach it
     upload(index, dict.fromkeys(colours, 5))
     publish_next(index, blobs)

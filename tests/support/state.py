@@ -3,22 +3,16 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from everclass_core.blobs import digest_of
-from everclass_core.head import LinearHead, unit
+from everclass_core.blobs.files import digest_of
 from everclass_core.index.actions import promotion
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.jobs import claims
 from everclass_core.index.versions import publishing
-from everclass_core.records import (
-    UNNUMBERED,
-    Base,
-    Evaluation,
-    Lane,
-    Preprocessing,
-    Version,
-    VersionClass,
-)
+from everclass_core.inference.head import LinearHead, unit
+from everclass_core.records.jobs import Lane
+from everclass_core.records.scores import Evaluation
+from everclass_core.records.versions import UNNUMBERED, Base, Preprocessing, Version, VersionClass
 from tests.support.pictures import COLOURS
 
 

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.files import Blobs
 from everclass_core.settings import Settings
 from everclass_serving.uploads.body import parts_of
 from everclass_serving.uploads.intake import Intake

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from everclass_training.learning.augment import augment_pixels, drop_tokens, mix
 from everclass_training.learning.backbones.contract import to_images
-from everclass_training.learning.recipes import Augmentation
+from everclass_training.learning.phases.augment import augment_pixels, drop_tokens, mix
+from everclass_training.recipes.recipe import Augmentation
 
 
 @pytest.fixture

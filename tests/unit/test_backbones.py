@@ -11,7 +11,7 @@ from everclass_training.learning.backbones import weights
 from everclass_training.learning.backbones.build import build_backbone, outline_of
 from everclass_training.learning.backbones.contract import to_images
 from everclass_training.learning.backbones.nest import create_nest
-from everclass_training.learning.recipes import BackboneSpec, builtin_names, load_recipe
+from everclass_training.recipes.recipe import BackboneSpec, builtin_names, load_recipe
 
 
 def count(parameters):

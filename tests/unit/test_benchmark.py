@@ -14,7 +14,7 @@ from everclass_training.benchmark.protocol import class_groups, class_order, fit
 from everclass_training.benchmark.results import Cost, OverSeeds, Results
 from everclass_training.benchmark.run import Benchmark, run_benchmark
 from everclass_training.learning.progress import silent
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 from tests.support.learning import CPU, recipe_file
 from tests.support.pictures import training_digits, unseen_digits, write_files
 

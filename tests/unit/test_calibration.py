@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from everclass_core.head import unit
-from everclass_training.learning import calibration
-from everclass_training.learning.discriminant import Discriminant
+from everclass_core.inference.head import unit
+from everclass_training.learning.heads import calibration
+from everclass_training.learning.heads.discriminant import Discriminant
 
 WIDTH = 64
 

@@ -1,8 +1,8 @@
 import numpy as np
 
-from everclass_core.head import unit
-from everclass_training.learning.discovery import NoveltySearch
-from everclass_training.learning.wrong_labels import contradictions
+from everclass_core.inference.head import unit
+from everclass_training.learning.analysis.discovery import NoveltySearch
+from everclass_training.learning.analysis.wrong_labels import contradictions
 
 RANDOM = np.random.default_rng(0)
 CENTRES = RANDOM.normal(size=(12, 64))

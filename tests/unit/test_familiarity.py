@@ -1,9 +1,9 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from everclass_core.head import LinearHead, VersionHead, unit
-from everclass_training.learning.discriminant import mean_by_class
-from everclass_training.learning.safeguards import with_safeguards
+from everclass_core.inference.head import LinearHead, VersionHead, unit
+from everclass_training.learning.heads.discriminant import mean_by_class
+from everclass_training.learning.heads.safeguards import with_safeguards
 
 WIDTH, CLASSES = 48, 6
 RANDOM = np.random.default_rng(0)

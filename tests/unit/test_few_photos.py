@@ -5,13 +5,14 @@ import math
 import numpy as np
 import pytest
 
-from everclass_core.candidates import rank_candidates
-from everclass_core.head import LinearHead, VersionHead, unit
-from everclass_core.readiness import judge, readiness_by_class
-from everclass_core.records import Accuracy, Preprocessing, Promise, Version, VersionClass
-from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.few_photos import distinct_photos
-from everclass_training.learning.safeguards import with_safeguards
+from everclass_core.inference.candidates import rank_candidates
+from everclass_core.inference.head import LinearHead, VersionHead, unit
+from everclass_core.inference.readiness import judge, readiness_by_class
+from everclass_core.records.scores import Accuracy
+from everclass_core.records.versions import Preprocessing, Promise, Version, VersionClass
+from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.learning.heads.few_photos import distinct_photos
+from everclass_training.learning.heads.safeguards import with_safeguards
 
 WIDTH, CLASSES = 96, 8
 CENTRES = unit(np.random.default_rng(0).standard_normal((CLASSES, WIDTH)))

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from everclass_core.errors import EverclassError
-from everclass_core.images import decode
+from everclass_core.imaging.decoding import decode
 from everclass_core.labels import clean_label
 from tests.support.formats import FORMATS
 from tests.support.pictures import noise, tarred, zipped

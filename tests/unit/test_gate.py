@@ -1,6 +1,6 @@
 import pytest
 
-from everclass_core.records import Version, VersionClass
+from everclass_core.records.versions import Version, VersionClass
 from everclass_training.worker.publishing.class_losses import class_losses
 from everclass_training.worker.publishing.gate import GateFacts, objection
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from everclass_core import graph
 from everclass_core.errors import Unavailable
-from everclass_core.graph import CPU, CUDA, CUDA_BATCH_SIZES, Engine
+from everclass_core.inference import engine as graph
+from everclass_core.inference.engine import CPU, CUDA, CUDA_BATCH_SIZES, Engine
 from tests.support.state import IDENTITY
 
 ROWS = np.random.default_rng(0).normal(size=(37, 3)).astype(np.float32)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from everclass_training.learning.herding import herd
+from everclass_training.learning.phases.herding import herd
 
 
 def brute_force(embeddings, quota):

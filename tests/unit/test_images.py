@@ -7,9 +7,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
-from everclass_core import images
 from everclass_core.errors import Invalid, TooLarge
-from everclass_core.images import FORMATS, decode
+from everclass_core.imaging import decoding as images
+from everclass_core.imaging.decoding import FORMATS, decode
 from everclass_core.settings import Settings
 from tests.support.pictures import encode, noise
 

@@ -28,5 +28,5 @@ def test_only_the_engine_imports_onnx_runtime():
     sources = Path(__file__).parents[2].glob("*/everclass*/**/*.py")
     importing = re.compile(r"^\s*(import|from) onnxruntime\b", re.MULTILINE)
     assert [each.name for each in sources if importing.search(each.read_text("utf-8"))] == [
-        "graph.py"
+        "engine.py"
     ]

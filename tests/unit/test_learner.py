@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from everclass_core.errors import Invalid
-from everclass_training.learning.checkpoint import Checkpoint, tensors_of
-from everclass_training.learning.planning import Plan
+from everclass_training.learning.phases.checkpoint import Checkpoint, tensors_of
+from everclass_training.learning.phases.planning import Plan
 from everclass_training.learning.progress import silent
 from tests.support.learning import PLAIN_PIXELS, Pupil
 

@@ -6,7 +6,7 @@ from tests.support.processes import environment
 
 CODE = """
 import logging, os
-from everclass_core.logs import configure_logs, log_context
+from everclass_core.process.logs import configure_logs, log_context
 from everclass_core.settings import load_settings
 configure_logs(load_settings())
 try:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from everclass_core.head import LinearHead, VersionHead, unit
-from everclass_training.learning.look_alikes import LookAlike, LookAlikeSearch
+from everclass_core.inference.head import LinearHead, VersionHead, unit
+from everclass_training.learning.analysis.look_alikes import LookAlike, LookAlikeSearch
 
 AXES = np.eye(64, dtype=np.float32)
 

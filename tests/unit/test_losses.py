@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 
-from everclass_training.learning import losses
-from everclass_training.learning.cosine import CosineHead
+from everclass_training.learning.phases import losses
+from everclass_training.learning.phases.cosine import CosineHead
 
 
 def test_the_cosine_head_ignores_lengths():

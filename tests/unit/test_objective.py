@@ -5,8 +5,8 @@ import copy
 import pytest
 import torch
 
-from everclass_training.learning.loop import _backward
-from everclass_training.learning.objective import Network, Objective, Teacher
+from everclass_training.learning.phases.loop import _backward
+from everclass_training.learning.phases.objective import Network, Objective, Teacher
 from everclass_training.learning.progress import silent
 from tests.support.learning import PLAIN_PIXELS, Pupil
 

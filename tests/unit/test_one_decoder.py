@@ -6,9 +6,9 @@ import tarfile
 import numpy as np
 import tifffile
 
-from everclass_core.blobs import Blobs
-from everclass_core.images import FORMATS
-from everclass_serving.class_archive import ArchivedImage, archive
+from everclass_core.blobs.files import Blobs
+from everclass_core.imaging.decoding import FORMATS
+from everclass_serving.export.class_archive import ArchivedImage, archive
 from everclass_training.benchmark.datasets import open_dataset
 from tests.support.pictures import noise, write_files
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from everclass_core import images
-from everclass_core.budget import Budget
 from everclass_core.errors import Invalid
-from everclass_core.images import decode
+from everclass_core.imaging import decoding as images
+from everclass_core.imaging.decoding import decode
+from everclass_core.process.budget import Budget
 from tests.support.pictures import encode, noise
 from tests.support.processes import eventually
 

@@ -3,11 +3,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from everclass_core.head import unit
-from everclass_training.learning.drift import carry_over
-from everclass_training.learning.planning import is_planned, plan_phase
-from everclass_training.learning.recipes import builtin_names, load_recipe
-from everclass_training.learning.training_set import TrainingSet
+from everclass_core.inference.head import unit
+from everclass_training.learning.heads.drift import carry_over
+from everclass_training.learning.phases.planning import is_planned, plan_phase
+from everclass_training.learning.phases.training_set import TrainingSet
+from everclass_training.recipes.recipe import builtin_names, load_recipe
 
 DEFAULT = load_recipe("default")
 CENTRES = unit(np.random.default_rng(0).standard_normal((200, 32)))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from everclass_training.learning.promise import make_promise
+from everclass_training.learning.heads.promise import make_promise
 
 
 def promise(confidence, right, precision=0.99, unknown=None):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from everclass_core.errors import Invalid
-from everclass_training.learning.recipes import builtin_names, load_recipe
+from everclass_training.recipes.recipe import builtin_names, load_recipe
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "benchmarks").rglob("*.toml"))
 

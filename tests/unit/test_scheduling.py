@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from everclass_core import service_size
 from everclass_core.errors import Invalid
-from everclass_core.graph import Engine
-from everclass_core.machine import usable_cores
-from everclass_core.runtime import LoadedModel
+from everclass_core.inference.engine import Engine
+from everclass_core.inference.loading import LoadedModel
+from everclass_core.process import service_size
+from everclass_core.process.machine import usable_cores
 from everclass_core.settings import Settings
-from everclass_serving import inference
-from everclass_serving.inference import InferenceQueue
+from everclass_serving.inference import queue as inference
+from everclass_serving.inference.queue import InferenceQueue
 from tests.support.pictures import encode
 from tests.support.processes import eventually
 from tests.support.state import IDENTITY

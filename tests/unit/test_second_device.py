@@ -7,12 +7,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from everclass_core.blobs import digest_of
-from everclass_core.images import decode
-from everclass_training.learning.checkpoint import Checkpoint
-from everclass_training.learning.inputs import Inputs
+from everclass_core.blobs.files import digest_of
+from everclass_core.imaging.decoding import decode
 from everclass_training.learning.learner import Learner
-from everclass_training.learning.recipes import builtin_names, load_recipe
+from everclass_training.learning.phases.checkpoint import Checkpoint
+from everclass_training.learning.phases.inputs import Inputs
+from everclass_training.recipes.recipe import builtin_names, load_recipe
 from tests.support.pictures import digits
 from tests.support.pretend_gpu import GPU, WrongDevice, pretend_gpu
 

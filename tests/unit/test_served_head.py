@@ -3,11 +3,11 @@ import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from everclass_core.head import unit
-from everclass_training.learning import discriminant
-from everclass_training.learning.cosine import CosineHead
-from everclass_training.learning.recipes import HeadSpec
-from everclass_training.learning.served_head import fit_served_head
+from everclass_core.inference.head import unit
+from everclass_training.learning.heads import discriminant
+from everclass_training.learning.heads.served_head import fit_served_head
+from everclass_training.learning.phases.cosine import CosineHead
+from everclass_training.recipes.recipe import HeadSpec
 
 
 def clouds(counts, spread=0.5):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from everclass_core import arrays
-from everclass_core.arrays import ArrayCache, trim
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.files import Blobs
+from everclass_core.cache import arrays
+from everclass_core.cache.arrays import ArrayCache, trim
 from everclass_core.errors import Unavailable
-from everclass_core.leftovers import remove_unfinished_writes, scratch_folder
-from everclass_training.learning.checkpoint import Checkpoint
+from everclass_core.process.leftovers import remove_unfinished_writes, scratch_folder
+from everclass_training.learning.phases.checkpoint import Checkpoint
 
 
 def test_a_damaged_blob_is_refused_and_mended_by_the_next_put(tmp_path):
@@ -84,7 +84,7 @@ def test_a_checkpoint_with_garbage_inside_is_not_resumed(tmp_path):
 
 def test_a_killed_processs_folder_goes_and_a_living_ones_stays(tmp_path):
     killed = (
-        "import os, sys; from everclass_core.leftovers import scratch_folder\n"
+        "import os, sys; from everclass_core.process.leftovers import scratch_folder\n"
         "with scratch_folder('work-', sys.argv[1]): os.kill(os.getpid(), 9)"
     )
     (tmp_path / "work-of-a-user").mkdir()

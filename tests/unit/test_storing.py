@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
-from everclass_core.blobs import Blobs
-from everclass_core.budget import Budget
+from everclass_core.blobs.files import Blobs
 from everclass_core.errors import Unavailable
+from everclass_core.process.budget import Budget
 from everclass_serving.uploads.storing import WRITERS, Writer
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from everclass_core.head import unit
-from everclass_training.learning.swapped_labels import KnownPhotos, LabelledPoints
+from everclass_core.inference.head import unit
+from everclass_training.learning.analysis.swapped_labels import KnownPhotos, LabelledPoints
 
 AXES = np.eye(32, dtype=np.float32)
 

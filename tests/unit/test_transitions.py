@@ -5,7 +5,7 @@ import pytest
 
 from everclass_core.index.jobs import events
 from everclass_core.index.jobs.transitions import TRANSITIONS, IllegalTransition, advance
-from everclass_core.records import Job, Outcome
+from everclass_core.records.jobs import Job, Outcome
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 PROMOTED, READY, REJECTED = (

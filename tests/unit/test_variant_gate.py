@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from everclass_core.head import LinearHead, VersionHead, unit
-from everclass_core.records import Preprocessing, Version, VersionClass
-from everclass_core.timings import speed_up
+from everclass_core.inference.head import LinearHead, VersionHead, unit
+from everclass_core.inference.timings import speed_up
+from everclass_core.records.versions import Preprocessing, Version, VersionClass
 from everclass_training.worker.variants.gate import SampledImage, expected_losses, judge
 from everclass_training.worker.variants.quantizing import round_weights
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from everclass.calls.connection import Connection
 from everclass.packing import check_readable
-from everclass_core.api import (
+from everclass_core.api.answers import (
     ClassInfo,
     EditedClass,
     Metadata,

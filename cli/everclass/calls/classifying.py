@@ -7,7 +7,7 @@ from pathlib import Path
 
 from everclass.calls.connection import Connection
 from everclass.packing import check_readable
-from everclass_core.api import (
+from everclass_core.api.answers import (
     Classification,
     Feedback,
     Prediction,

@@ -8,12 +8,12 @@ from urllib.parse import quote
 import httpx
 from pydantic import ValidationError
 
-from everclass_core.api import (
+from everclass_core.api.answers import (
     ErrorBody,
     Page,
 )
 from everclass_core.errors import EverclassError, Invalid, Unavailable
-from everclass_core.records import Record
+from everclass_core.records.record import Record
 from everclass_core.release import VERSION
 
 DEFAULT_URL = "http://127.0.0.1:3000"

@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 import httpx
 
 from everclass.calls.connection import Connection
-from everclass_core.api import MISSING_LIST, Downloaded
+from everclass_core.api.answers import MISSING_LIST, Downloaded
 from everclass_core.errors import Conflict, Invalid, Unavailable
 
 

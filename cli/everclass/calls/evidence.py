@@ -9,9 +9,9 @@ import httpx
 from everclass.calls.learning import LearningCalls
 from everclass.calls.models import ModelCalls
 from everclass.packing import Source, pack_files, pack_path
-from everclass_core.api import Threshold
+from everclass_core.api.answers import Threshold
+from everclass_core.api.evidence import Evidence
 from everclass_core.errors import Unavailable
-from everclass_core.evidence_records import Evidence
 
 _PATIENT = httpx.Timeout(None, connect=5)  # every image is classified before the answer
 

@@ -4,12 +4,12 @@ from typing import Literal, overload
 from urllib.parse import quote
 
 from everclass.calls.classes import ClassCalls
-from everclass_core.api import (
+from everclass_core.api.answers import (
     EditedImage,
     ImageInfo,
     Page,
 )
-from everclass_core.erasure_api import ErasedImage
+from everclass_core.api.erasure import ErasedImage
 
 
 class ImageCalls(ClassCalls):

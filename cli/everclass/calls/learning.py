@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from everclass.calls.connection import Connection
-from everclass_core.api import (
+from everclass_core.api.answers import (
     Page,
     Status,
 )
 from everclass_core.errors import EverclassError
-from everclass_core.records import Job, LogEntry
+from everclass_core.records.jobs import Job
+from everclass_core.records.log import LogEntry
 
 
 class LearningCalls(Connection):

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from everclass.calls.connection import Connection
-from everclass_core.api import ModelInfo, Outputs, Page, Promoted
-from everclass_core.records import Breakdown
+from everclass_core.api.answers import ModelInfo, Outputs, Page, Promoted
+from everclass_core.records.scores import Breakdown
 
 
 class ModelCalls(Connection):

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from everclass.calls.learning import LearningCalls
-from everclass_core.api import Feedback, Page
-from everclass_core.records import Batch
-from everclass_core.review_records import (
+from everclass_core.api.answers import Feedback, Page
+from everclass_core.records.catalog import Batch
+from everclass_core.records.review import (
     Confirmed,
     Dismissed,
     Group,

@@ -7,12 +7,12 @@ import httpx
 
 from everclass.calls.connection import Connection
 from everclass.packing import Source, pack_files, pack_path
-from everclass_core.api import (
+from everclass_core.api.answers import (
     Page,
     WithdrawnBatch,
 )
-from everclass_core.receipts import Receipt
-from everclass_core.records import Batch, Split
+from everclass_core.api.receipts import Receipt
+from everclass_core.records.catalog import Batch, Split
 
 
 class UploadingCalls(Connection):

@@ -13,7 +13,7 @@ from everclass_core.errors import Invalid, Unavailable
 from everclass_core.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from everclass_core.backup import Summary
+    from everclass_core.maintenance.backup import Summary
 
 Place = Annotated[str, typer.Argument(help="A folder, or an s3:// URL.")]
 Data = Annotated[
@@ -32,8 +32,8 @@ _OTHERS = "namespaces"  # the folder of a backup that has the backups of other n
 
 def backup(place: Place, data: Data = None, force: Force = False, as_json: AsJson = False) -> None:
     """Copy all state out, while the service runs or not. A later backup writes only what is new."""
-    from everclass_core.backup import back_up
-    from everclass_core.store import Store
+    from everclass_core.blobs.store import Store
+    from everclass_core.maintenance.backup import back_up
 
     with _instance(data, must_exist=True) as settings:
         found = Store(settings).index.namespaces()
@@ -54,11 +54,11 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Bring back a lost Redis from the blob store, or copy a backup into a new instance."""
-    from everclass_core import restore
-    from everclass_core.blobs import Blobs
-    from everclass_core.index_copy import has_copy
-    from everclass_core.records import FORMAT
-    from everclass_core.store import Store
+    from everclass_core.blobs.files import Blobs
+    from everclass_core.blobs.index_copy import has_copy
+    from everclass_core.blobs.store import Store
+    from everclass_core.maintenance import restore
+    from everclass_core.records.record import FORMAT
 
     if place:
         _check_exists(place)
@@ -93,9 +93,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Read every stored image and model, and name what is missing or damaged."""
-    from everclass_core import restore
-    from everclass_core.checking import check_blobs
-    from everclass_core.store import Store
+    from everclass_core.blobs.store import Store
+    from everclass_core.maintenance import restore
+    from everclass_core.maintenance.checking import check_blobs
 
     if source and not repair:
         raise Invalid("bad_request", "--from is part of a repair: give --repair too.")
@@ -128,7 +128,7 @@ def _places(
 def _copy(
     copy: "Callable[..., Summary]", settings: Settings, places: dict[str, str | None]
 ) -> "dict[str, Summary]":
-    from everclass_core.store import Store
+    from everclass_core.blobs.store import Store
 
     with progress_bar() as show:
         return {
@@ -173,7 +173,7 @@ def _instance(data: Path | None, *, must_exist: bool) -> Iterator[Settings]:
     from redis import RedisError
 
     from everclass.local.supervisor import state_of
-    from everclass_core.index.storage.connection import redis_unavailable
+    from everclass_core.index.transactions.connection import redis_unavailable
 
     settings, data = load_settings(), data or Path("everclass-data")
     is_remote = settings.redis_url and settings.blob_url

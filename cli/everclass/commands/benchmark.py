@@ -13,7 +13,7 @@ from everclass.parts import require
 from everclass_core.errors import Invalid
 from everclass_core.settings import GIB, load_settings
 from everclass_training.learning.progress import Report
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 
 if TYPE_CHECKING:
     from everclass_training.benchmark.results import OverSeeds, Results

@@ -20,7 +20,7 @@ from everclass.commands.output import (
     report,
 )
 from everclass.commands.uploading import FollowLinks, files_to_send
-from everclass_core.api import Prediction, Unclassified
+from everclass_core.api.answers import Prediction, Unclassified
 from everclass_core.errors import EverclassError
 
 _COLUMNS = (

@@ -9,10 +9,10 @@ import typer
 from everclass.client import Client
 from everclass.commands.output import AsJson, Url, report
 from everclass.commands.waiting import check_outcome, follow
-from everclass_core.api import Outputs, Promoted
+from everclass_core.api.answers import Outputs, Promoted
 from everclass_core.errors import Invalid
-from everclass_training.learning.recipes import builtin_names
-from everclass_training.worker.recipe_tables import tables_for_both
+from everclass_training.recipes.recipe import builtin_names
+from everclass_training.recipes.tables import tables_for_both
 
 JobId = Annotated[int, typer.Argument(min=1, help="See `everclass jobs`.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]

@@ -17,7 +17,7 @@ from everclass.commands.reviewing import REVIEW_IS_OFF
 from everclass.commands.uploading import FollowLinks, files_to_send, send
 from everclass.commands.waiting import check_outcome, follow
 from everclass.demo_data import DemoClass, digit_classes, folder_classes
-from everclass_core.api import ModelInfo
+from everclass_core.api.answers import ModelInfo
 
 
 def demo(

@@ -17,8 +17,8 @@ from everclass.commands.output import (
 )
 from everclass.commands.uploading import FollowLinks, LiteralLabels, with_flags
 from everclass.report import rate_text, render_report
+from everclass_core.api.evidence import Evidence
 from everclass_core.errors import EverclassError, Invalid
-from everclass_core.evidence_records import Evidence
 
 _ROWS = 10
 

@@ -12,7 +12,7 @@ from everclass.commands.output import (
     print_json,
     print_table,
 )
-from everclass_core.records import Job
+from everclass_core.records.jobs import Job
 
 
 def status(url: Url = None, as_json: AsJson = False) -> None:

@@ -16,9 +16,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from everclass_core.api import EditedClass, EditedImage
+from everclass_core.api.answers import EditedClass, EditedImage
 from everclass_core.errors import Invalid
-from everclass_core.records import Accuracies, Accuracy, Job
+from everclass_core.records.jobs import Job
+from everclass_core.records.scores import Accuracies, Accuracy
 
 ERROR_PREFIX = "error: "
 # Control characters but the line feed, and the marks that turn the rest of a line round.

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from everclass.parts import require
-from everclass_core.machine import quick_imports
+from everclass_core.process.machine import quick_imports
 from everclass_core.settings import Settings, load_settings
-from everclass_training.learning.recipes import load_recipe
+from everclass_training.recipes.recipe import load_recipe
 
 Host = Annotated[str, typer.Option(envvar="EVERCLASS_HOST", help="The address to listen on.")]
 Port = Annotated[int, typer.Option(envvar="EVERCLASS_PORT", min=1, max=65535)]
@@ -70,7 +70,7 @@ def worker(
         return check_own_worker(load_settings())
 
     with quick_imports():
-        from everclass_core.index.storage.connection import be_patient
+        from everclass_core.index.transactions.connection import be_patient
         from everclass_training.worker.app import run_worker
 
     be_patient()

@@ -21,10 +21,10 @@ from everclass.commands.output import (
 )
 from everclass.commands.waiting import check_outcome, follow
 from everclass.packing import Source
+from everclass_core.api.receipts import Receipt
 from everclass_core.errors import EverclassError
-from everclass_core.folders import files_under, leaves
-from everclass_core.receipts import Receipt
-from everclass_core.records import Split
+from everclass_core.imaging.folders import files_under, leaves
+from everclass_core.records.catalog import Split
 
 _SKIPS_SHOWN = 100
 _OPTION = re.compile(

@@ -9,7 +9,7 @@ from everclass.commands.output import (
     progress_bar,
 )
 from everclass_core.errors import EverclassError
-from everclass_core.records import Job
+from everclass_core.records.jobs import Job
 
 
 def follow(client: Client, job: int) -> Job:

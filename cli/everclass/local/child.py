@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from everclass.local import tether
-from everclass_core.machine import WORKER_NICENESS, make_session_give_way
+from everclass_core.process.machine import WORKER_NICENESS, make_session_give_way
 
 _MAX_BACKOFF_SECONDS = 30.0
 _HEALTHY_AFTER_SECONDS = 30.0

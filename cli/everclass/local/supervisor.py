@@ -21,8 +21,8 @@ from everclass.commands.output import ERROR_PREFIX
 from everclass.local.child import Child
 from everclass.local.redis_server import redis_command
 from everclass_core.errors import Conflict, Invalid, Unavailable
-from everclass_core.index.storage.index import Index
-from everclass_core.leftovers import scratch_folder
+from everclass_core.index.transactions.index import Index
+from everclass_core.process.leftovers import scratch_folder
 from everclass_core.settings import Settings
 from everclass_serving.launch import check_address
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.records import LogEntry, Notification
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.records.log import LogEntry, Notification
 
 WORKER = "worker"
 

@@ -6,24 +6,24 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from everclass_core.blobs import Blobs
-from everclass_core.evidence_records import Difference, Disagreement, Evidence, Example
-from everclass_core.head import Floats
+from everclass_core.api.evidence import Difference, Disagreement, Evidence, Example
+from everclass_core.blobs.files import Blobs
+from everclass_core.blobs.shard_files import unpack_shard
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import training_class
 from everclass_core.index.catalog.splits import for_scores, held_out_images
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State
+from everclass_core.inference.head import Floats
 from everclass_core.labels import ByLabel
-from everclass_core.records import Skipped
+from everclass_core.records.catalog import Skipped
 from everclass_core.review import Review
 from everclass_core.settings import Settings
-from everclass_core.shard_files import unpack_shard
 from everclass_serving.evidence import scores
 from everclass_serving.evidence.running import Embeddings, LabelledVersion, Read, VersionEmbedder
 from everclass_serving.evidence.scores import Truth, Verdicts
-from everclass_serving.thumbnails import thumbnail
+from everclass_serving.views.thumbnails import thumbnail
 
 MAX_TRAFFIC = 200  # each may have to be embedded again
 _MAX_EXAMPLES, _EXAMPLES_WITH_A_PICTURE = 1000, 24

@@ -8,15 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from everclass_core.blobs import Blobs
-from everclass_core.head import Floats, LinearHead, VersionHead
-from everclass_core.images import decode
+from everclass_core.blobs.files import Blobs
+from everclass_core.imaging.decoding import decode
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.history import kept_version
-from everclass_core.machine import WORKER_NICENESS, give_way, usable_cores
-from everclass_core.records import Base, Version
-from everclass_core.runtime import ModelLoader
+from everclass_core.inference.head import Floats, LinearHead, VersionHead
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.process.machine import WORKER_NICENESS, give_way, usable_cores
+from everclass_core.records.versions import Base, Version
 from everclass_core.settings import Settings
 from everclass_serving.evidence.scores import Verdict
 

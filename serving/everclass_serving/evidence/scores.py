@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from everclass_core.evidence_records import ClassScore, ClassShift, Mixup, Rate, Scores
+from everclass_core.api.evidence import ClassScore, ClassShift, Mixup, Rate, Scores
 
 _MAX_MIXUPS = 50
 

@@ -6,8 +6,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from redis import RedisError
 
 from everclass_core.index.jobs.queue import unfinished_jobs, with_progress
-from everclass_core.index.storage.index import Index
-from everclass_core.records import Lane, Version, utc_now
+from everclass_core.index.transactions.index import Index
+from everclass_core.records.jobs import Lane
+from everclass_core.records.record import utc_now
+from everclass_core.records.versions import Version
 from everclass_core.review import Review
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from fastapi import Response
 
-from everclass_core.api import Classification
+from everclass_core.api.answers import Classification
 from everclass_serving.open_inference.messages import (
     JSON_LENGTH,
     MODEL,

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from everclass_core.errors import Invalid, TooLarge
-from everclass_serving.classifier import MAX_IMAGES, NamedImage
+from everclass_serving.http.validation import parse_json, unknown_name
+from everclass_serving.inference.classifier import MAX_IMAGES, NamedImage
 from everclass_serving.open_inference.messages import (
     INPUT,
     JSON_LENGTH,
@@ -19,7 +20,6 @@ from everclass_serving.open_inference.messages import (
     OutputParameters,
 )
 from everclass_serving.uploads.json_images import from_base64
-from everclass_serving.validation import parse_json, unknown_name
 
 MAX_JSON_VALUES = 1_000_000  # the pixels of a 640x480 image; larger ones go as binary data
 

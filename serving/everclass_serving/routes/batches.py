@@ -5,18 +5,18 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
 from fastapi.concurrency import contextmanager_in_threadpool
 
-from everclass_core.api import Page, WithdrawnBatch
-from everclass_core.broker import wake_worker
-from everclass_core.erasure import receiving
+from everclass_core.api.answers import Page, WithdrawnBatch
+from everclass_core.api.receipts import Receipt
+from everclass_core.blobs.index_copy import save_copy_without_a_worker
 from everclass_core.index.actions.edits import withdraw_batch
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.history import Mark
-from everclass_core.index_copy import save_copy_without_a_worker
-from everclass_core.logs import log_context
-from everclass_core.machine import return_freed_memory
-from everclass_core.receipts import Receipt
-from everclass_core.records import Batch, Split
+from everclass_core.index.identity import Mark
+from everclass_core.maintenance.erasure import receiving
+from everclass_core.process.broker import wake_worker
+from everclass_core.process.logs import log_context
+from everclass_core.process.machine import return_freed_memory
+from everclass_core.records.catalog import Batch, Split
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, file_body, follow_up
 from everclass_serving.uploads.body import parts_of

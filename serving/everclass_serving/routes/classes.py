@@ -2,15 +2,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from everclass_core.api import ClassChange, ClassInfo, EditedClass, ImageInfo, MergeInto, Page
+from everclass_core.api.answers import (
+    ClassChange,
+    ClassInfo,
+    EditedClass,
+    ImageInfo,
+    MergeInto,
+    Page,
+)
 from everclass_core.errors import Invalid
 from everclass_core.index.actions import edits
 from everclass_core.index.actions.effects import describe_effect
 from everclass_core.index.actions.metadata import check_size, metadata_of, set_metadata
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.schema import State
 from everclass_core.labels import clean_label
-from everclass_core.records import ImageClass
+from everclass_core.records.catalog import ImageClass
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import LISTING, Actor, Limit, Number, Paged, follow_up
 from everclass_serving.routes.images import describe_images, live_exemplars

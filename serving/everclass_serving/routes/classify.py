@@ -5,15 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from everclass_core.api import Classification
+from everclass_core.api.answers import Classification
 from everclass_core.errors import Invalid, TooLarge
-from everclass_serving.admission import read_body, reserve_memory
-from everclass_serving.classifier import MAX_IMAGES, NamedImage
 from everclass_serving.context import Context
+from everclass_serving.http.admission import read_body, reserve_memory
+from everclass_serving.http.validation import unknown_name
+from everclass_serving.inference.classifier import MAX_IMAGES, NamedImage
 from everclass_serving.routes.common import file_body
 from everclass_serving.uploads import json_images
 from everclass_serving.uploads.body import parts_of
-from everclass_serving.validation import unknown_name
 
 MAX_GUESSES = 100_000
 """In one answer: the images times the classes listed for each."""

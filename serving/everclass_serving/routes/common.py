@@ -6,10 +6,10 @@ from urllib.parse import unquote
 
 from fastapi import Depends, Header, Path, Query, Request
 
-from everclass_core.broker import wake_worker
-from everclass_core.index.storage.tables import Row, Table, skip_damaged_records
-from everclass_serving.access import is_manager
+from everclass_core.index.transactions.tables import Row, Table, skip_damaged_records
+from everclass_core.process.broker import wake_worker
 from everclass_serving.context import Context
+from everclass_serving.http.access import is_manager
 
 Number = Annotated[int, Path(ge=1)]
 Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -3,17 +3,17 @@
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request, Response
 
-from everclass_core.api import Page
+from everclass_core.api.answers import Page
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import queue
-from everclass_core.index.storage.schema import State, Transaction
+from everclass_core.index.transactions.schema import State, Transaction
 from everclass_core.index.versions.live import remap
-from everclass_core.records import Skipped
+from everclass_core.records.catalog import Skipped
 from everclass_serving.context import Ctx
 from everclass_serving.routes.classify import read_images
 from everclass_serving.routes.common import Limit, Number, Paged
-from everclass_serving.thumbnails import thumbnail
-from everclass_serving.version_rows import VersionRow, version_rows
+from everclass_serving.views.thumbnails import thumbnail
+from everclass_serving.views.version_rows import VersionRow, version_rows
 
 router = APIRouter(prefix="/v1/console")
 

@@ -1,9 +1,10 @@
 from fastapi import APIRouter
 
-from everclass_core.api import Page, Status
-from everclass_core.broker import wake_worker
+from everclass_core.api.answers import Page, Status
 from everclass_core.index.actions import control
-from everclass_core.records import Job, Lane, LogEntry, Rebuild
+from everclass_core.process.broker import wake_worker
+from everclass_core.records.jobs import Job, Lane, Rebuild
+from everclass_core.records.log import LogEntry
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Paged, follow_up
 from everclass_serving.routes.health import get_status

@@ -1,8 +1,8 @@
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from everclass_serving.class_archive import archive, list_images
 from everclass_serving.context import Ctx
+from everclass_serving.export.class_archive import archive, list_images
 
 router = APIRouter(tags=["images"])
 

@@ -6,10 +6,10 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, BackgroundTasks, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
+from everclass_core.api.evidence import Evidence
 from everclass_core.errors import Invalid
-from everclass_core.evidence_records import Evidence
 from everclass_core.index.actions.uploads import nothing_usable
-from everclass_core.machine import return_freed_memory
+from everclass_core.process.machine import return_freed_memory
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Number, file_body
 from everclass_serving.uploads.body import parts_of

@@ -5,16 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from everclass_core.api import Feedback
-from everclass_core.erasure import receiving
+from everclass_core.api.answers import Feedback
 from everclass_core.errors import Invalid
 from everclass_core.index.actions import feedback
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.history import Mark
+from everclass_core.index.identity import Mark
 from everclass_core.labels import clean_label
-from everclass_serving.access import is_manager
+from everclass_core.maintenance.erasure import receiving
 from everclass_serving.context import Ctx
+from everclass_serving.http.access import is_manager
 from everclass_serving.routes.classify import read_images
 from everclass_serving.routes.common import Actor, file_body
 

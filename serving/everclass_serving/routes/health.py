@@ -2,13 +2,13 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from everclass_core.api import ErrorBody, Status
+from everclass_core.api.answers import ErrorBody, Status
 from everclass_core.errors import Unavailable
-from everclass_core.graph import engine_name
 from everclass_core.index.versions.freshness import pending_work
-from everclass_core.machine import processor
-from everclass_serving.access import role_of
+from everclass_core.inference.engine import engine_name
+from everclass_core.process.machine import processor
 from everclass_serving.context import Ctx
+from everclass_serving.http.access import role_of
 from everclass_serving.metrics.process import process_registry
 from everclass_serving.metrics.state import StateMetrics
 from everclass_serving.routes.common import LISTING

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from everclass_core.api import Page
+from everclass_core.api.answers import Page
 from everclass_core.index.actions import holding
-from everclass_core.index.storage.schema import State
-from everclass_core.records import Job
+from everclass_core.index.transactions.schema import State
+from everclass_core.records.jobs import Job
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import LISTING, Actor, Limit, Number, follow_up
 from everclass_serving.routes.review import Position

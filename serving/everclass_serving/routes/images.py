@@ -3,19 +3,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from everclass_core import erasure
-from everclass_core.api import EditedImage, ImageInfo, NewLabel
-from everclass_core.erasure_api import ErasedImage
+from everclass_core.api.answers import EditedImage, ImageInfo, NewLabel
+from everclass_core.api.erasure import ErasedImage
 from everclass_core.errors import Conflict, Invalid
 from everclass_core.index.actions import edits
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import requested_use
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.schema import State
 from everclass_core.labels import clean_label
-from everclass_core.records import StoredImage
+from everclass_core.maintenance import erasure
+from everclass_core.records.catalog import StoredImage
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, follow_up
-from everclass_serving.thumbnails import thumbnail
+from everclass_serving.views.thumbnails import thumbnail
 
 router = APIRouter(prefix="/images", tags=["images"])
 

@@ -1,9 +1,9 @@
 from fastapi import APIRouter
 
-from everclass_core.api import Page
+from everclass_core.api.answers import Page
 from everclass_core.index.actions import control
 from everclass_core.index.jobs.queue import with_progress
-from everclass_core.records import Job
+from everclass_core.records.jobs import Job
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, follow_up
 

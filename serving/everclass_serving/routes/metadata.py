@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from everclass_core.api import MetadataImport
+from everclass_core.api.answers import MetadataImport
 from everclass_core.errors import Invalid
 from everclass_core.index.actions.metadata import update_metadata
-from everclass_serving.admission import read_body
 from everclass_serving.context import Ctx
-from everclass_serving.metadata_table import read_metadata
+from everclass_serving.http.admission import read_body
 from everclass_serving.routes.common import Actor
 from everclass_serving.uploads.body import parts_of
+from everclass_serving.uploads.metadata_table import read_metadata
 from everclass_serving.uploads.text import Decoder
 
 router = APIRouter(tags=["classes"])

@@ -4,13 +4,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic_core import from_json, to_json
 
-from everclass_core.api import ModelInfo, Outputs, Page, Promoted
+from everclass_core.api.answers import ModelInfo, Outputs, Page, Promoted
 from everclass_core.errors import Conflict, NotFound
 from everclass_core.index.actions import promotion
 from everclass_core.index.actions.metadata import metadata_of
-from everclass_core.index.storage.index import Index
+from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.history import kept_version
-from everclass_core.records import Breakdown, Version
+from everclass_core.records.scores import Breakdown
+from everclass_core.records.versions import Version
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, follow_up
 
@@ -104,7 +105,9 @@ def export_model(
     context: Ctx, version: Number, outputs: WantedOutputs = "all", int8: InInt8 = False
 ) -> Response:
     """One ONNX file, from pixels to labels, that runs without Everclass."""
-    from everclass_serving.standalone import standalone_onnx  # few processes ever need `onnx`
+    from everclass_serving.export.standalone import (
+        standalone_onnx,  # few processes ever need `onnx`
+    )
 
     found = kept_version(context.index, version)
     if int8:

@@ -8,8 +8,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from everclass_core.errors import NotFound
 from everclass_core.release import VERSION
-from everclass_serving.admission import read_body
 from everclass_serving.context import Ctx
+from everclass_serving.http.admission import read_body
 from everclass_serving.open_inference.messages import (
     INPUT,
     JSON_LENGTH,

@@ -4,19 +4,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Query, Response
 
-from everclass_core.api import Page
-from everclass_core.broker import wake_worker
-from everclass_core.erasure import receiving
+from everclass_core.api.answers import Page
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.log import record
 from everclass_core.labels import clean_label
-from everclass_core.records import Batch, Skipped
+from everclass_core.maintenance.erasure import receiving
+from everclass_core.process.broker import wake_worker
+from everclass_core.records.catalog import Batch, Skipped
+from everclass_core.records.review import Dismissed, GroupPage, ImageIds, KeptImage, LabelledImages
 from everclass_core.review import not_kept
-from everclass_core.review_records import Dismissed, GroupPage, ImageIds, KeptImage, LabelledImages
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import LISTING, Actor, Limit
-from everclass_serving.thumbnails import thumbnail
+from everclass_serving.views.thumbnails import thumbnail
 
 router = APIRouter(prefix="/review", tags=["review"])
 

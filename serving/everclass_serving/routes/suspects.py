@@ -1,8 +1,8 @@
 from fastapi import APIRouter
 
 from everclass_core.index.actions import suspects
-from everclass_core.index.storage.schema import State
-from everclass_core.review_records import Confirmed, ImageIds, SuspectPage
+from everclass_core.index.transactions.schema import State
+from everclass_core.records.review import Confirmed, ImageIds, SuspectPage
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import LISTING, Actor, Limit
 from everclass_serving.routes.review import Position

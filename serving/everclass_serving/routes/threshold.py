@@ -1,8 +1,8 @@
 from fastapi import APIRouter
 
-from everclass_core.api import Threshold, WantedPrecision
+from everclass_core.api.answers import Threshold, WantedPrecision
 from everclass_core.index.actions.control import set_precision
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.freshness import is_behind
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, follow_up

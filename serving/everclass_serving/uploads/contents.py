@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from everclass_core.errors import Invalid, TooLarge
-from everclass_core.folders import is_clutter
-from everclass_core.images import SUFFIXES, is_image
+from everclass_core.imaging.decoding import SUFFIXES, is_image
+from everclass_core.imaging.folders import is_clutter
 from everclass_core.settings import Settings
 from everclass_serving.uploads.archives import PackedFile, entries_of
 from everclass_serving.uploads.body import Part

@@ -7,8 +7,8 @@ from itertools import islice
 from redis import RedisError
 
 from everclass_core.index.catalog.arrivals import Upload
-from everclass_core.index.storage.index import Index
-from everclass_core.records import Batch, Skipped
+from everclass_core.index.transactions.index import Index
+from everclass_core.records.catalog import Batch, Skipped
 
 MAX_NAMED = 1000
 _AT_A_TIME = 2000

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
+from everclass_core.api.receipts import ClassCount, LabelSource, UploadWarning
 from everclass_core.errors import Invalid, TooLarge
-from everclass_core.images import decode
+from everclass_core.imaging.decoding import decode
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.labels import ByLabel, clean_label, label_identity
-from everclass_core.receipts import ClassCount, LabelSource, UploadWarning
-from everclass_core.records import Skipped
+from everclass_core.records.catalog import Skipped
 from everclass_core.settings import Settings
 from everclass_serving.uploads.archives import PackedFile
 from everclass_serving.uploads.contents import Contents, ReadParts

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from everclass_core.errors import Invalid
-from everclass_serving.validation import parse_json
+from everclass_serving.http.validation import parse_json
 
 MAX_NAME_LENGTH = 1024
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from everclass_core.records import Skipped
+from everclass_core.records.catalog import Skipped
 from everclass_core.split_names import is_plain_split, split_word
 from everclass_serving.uploads.contents import Contents
 from everclass_serving.uploads.sources import image_lists, json_records, names

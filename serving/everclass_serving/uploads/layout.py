@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
+from everclass_core.api.receipts import LabelSource
 from everclass_core.errors import Invalid
 from everclass_core.labels import label_look
-from everclass_core.receipts import LabelSource
 from everclass_core.split_names import split_of, split_word
 from everclass_serving.uploads.contents import Contents
 from everclass_serving.uploads.label_files import LabelFiles

@@ -4,9 +4,9 @@ import re
 from itertools import zip_longest
 from pathlib import PurePosixPath
 
+from everclass_core.api.receipts import LabelSource
 from everclass_core.errors import Invalid
 from everclass_core.labels import label_look
-from everclass_core.receipts import LabelSource
 from everclass_core.split_names import is_plain_split, split_of
 from everclass_serving.uploads.label_files import LabelFile, LabelFiles
 from everclass_serving.uploads.sources import names

@@ -11,10 +11,10 @@ from typing import IO, Self
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
-from everclass_core.blobs import digest_of
+from everclass_core.blobs.files import digest_of
 from everclass_core.errors import Unavailable
 from everclass_core.settings import Settings
-from everclass_serving.admission import limited_stream
+from everclass_serving.http.admission import limited_stream
 
 
 @asynccontextmanager

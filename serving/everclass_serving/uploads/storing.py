@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Protocol, Self
 
-from everclass_core.blobs import digest_of
-from everclass_core.budget import Budget
+from everclass_core.blobs.files import digest_of
+from everclass_core.process.budget import Budget
 from everclass_core.settings import Settings
 
 WRITERS = 8  # a write to a bucket is mostly waiting

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from bs4 import UnicodeDammit
 
+from everclass_core.api.receipts import UploadWarning
 from everclass_core.errors import Invalid
-from everclass_core.receipts import UploadWarning
 
 
 class Decoder:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from everclass_core.arrays import Array
+from everclass_core.cache.arrays import Array
 from everclass_core.errors import Invalid
-from everclass_core.folders import class_folders
-from everclass_core.images import SUFFIXES, Pixels, decode, squash
+from everclass_core.imaging.decoding import SUFFIXES, Pixels, decode, squash
+from everclass_core.imaging.folders import class_folders
 from everclass_training.benchmark.standard_files import Labelled, read_standard
 
 Source = Path | Array

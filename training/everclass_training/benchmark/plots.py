@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from everclass_core.arrays import Array
+from everclass_core.cache.arrays import Array
 from everclass_training.benchmark.results import Results
 
 _MAX_NAMED_CLASSES = 100

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from everclass_core.errors import Invalid
-from everclass_training.learning.recipes import Recipe
+from everclass_training.recipes.recipe import Recipe
 
 _ORDER_SEED = 1993  # iCaRL's, which both papers keep
 

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, computed_field
 
-from everclass_core.arrays import Array
-from everclass_core.records import PhasePlan
-from everclass_training.learning.recipes import Recipe
+from everclass_core.cache.arrays import Array
+from everclass_core.records.jobs import PhasePlan
+from everclass_training.recipes.recipe import Recipe
 
 
 class Cost(BaseModel):

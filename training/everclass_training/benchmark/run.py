@@ -13,19 +13,19 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from everclass_core.arrays import Array
+from everclass_core.cache.arrays import Array
 from everclass_core.errors import Conflict, Invalid
 from everclass_training.benchmark.datasets import Dataset
 from everclass_training.benchmark.memory import PeakMemory
 from everclass_training.benchmark.plots import plot_accuracy, plot_confusion
 from everclass_training.benchmark.protocol import draw_shots
 from everclass_training.benchmark.results import Cost, Results
-from everclass_training.learning.checkpoint import Checkpoint, tensors_of, write_tensors
-from everclass_training.learning.drift import Embeddings
-from everclass_training.learning.inputs import Inputs
+from everclass_training.learning.heads.drift import Embeddings
 from everclass_training.learning.learner import Learner
+from everclass_training.learning.phases.checkpoint import Checkpoint, tensors_of, write_tensors
+from everclass_training.learning.phases.inputs import Inputs
 from everclass_training.learning.progress import Report
-from everclass_training.learning.recipes import Recipe
+from everclass_training.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)

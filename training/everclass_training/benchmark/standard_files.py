@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from everclass_core.arrays import Array
+from everclass_core.cache.arrays import Array
 
 
 @dataclass(frozen=True)

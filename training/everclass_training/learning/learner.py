@@ -10,22 +10,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from everclass_core.head import Floats, LinearHead
-from everclass_training.learning.arithmetic import unfuse_attention, uses_bfloat16
+from everclass_core.inference.head import Floats, LinearHead
 from everclass_training.learning.backbones.build import build_backbone
 from everclass_training.learning.backbones.contract import Backbone
-from everclass_training.learning.checkpoint import Checkpoint, tensors_of
-from everclass_training.learning.cosine import CosineHead
-from everclass_training.learning.drift import Embeddings, carry_over, choose_probes
-from everclass_training.learning.inputs import Inputs, Rows
-from everclass_training.learning.loop import seed_torch, train
-from everclass_training.learning.losses import adaptive_weight
-from everclass_training.learning.objective import Network, Objective, Teacher
-from everclass_training.learning.planning import Plan, is_planned, plan_phase, quick_head
+from everclass_training.learning.heads.drift import Embeddings, carry_over, choose_probes
+from everclass_training.learning.heads.served_head import class_means, fit_served_head
+from everclass_training.learning.phases.arithmetic import unfuse_attention, uses_bfloat16
+from everclass_training.learning.phases.checkpoint import Checkpoint, tensors_of
+from everclass_training.learning.phases.cosine import CosineHead
+from everclass_training.learning.phases.inputs import Inputs, Rows
+from everclass_training.learning.phases.loop import seed_torch, train
+from everclass_training.learning.phases.losses import adaptive_weight
+from everclass_training.learning.phases.objective import Network, Objective, Teacher
+from everclass_training.learning.phases.planning import Plan, is_planned, plan_phase, quick_head
+from everclass_training.learning.phases.training_set import TrainingSet
 from everclass_training.learning.progress import Report, silent
-from everclass_training.learning.recipes import Recipe
-from everclass_training.learning.served_head import class_means, fit_served_head
-from everclass_training.learning.training_set import TrainingSet
+from everclass_training.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)

@@ -8,23 +8,23 @@ from typing import Any
 from celery import signals
 from redis import RedisError
 
-from everclass_core.broker import WAKE, make_celery, wake_worker
+from everclass_core.blobs.index_copy import save_copy
+from everclass_core.blobs.store import Mismatch, Store
 from everclass_core.errors import Unavailable
 from everclass_core.index.actions.feedback import close_overdue
 from everclass_core.index.jobs.claims import needs_worker
-from everclass_core.index.storage.index import Index
-from everclass_core.index_copy import save_copy
-from everclass_core.logs import configure_logs
-from everclass_core.machine import WORKER_NICENESS, give_way
-from everclass_core.records import Lane
+from everclass_core.index.transactions.index import Index
+from everclass_core.process.broker import WAKE, make_celery, wake_worker
+from everclass_core.process.logs import configure_logs
+from everclass_core.process.machine import WORKER_NICENESS, give_way
+from everclass_core.process.telemetry import disable_telemetry
+from everclass_core.records.jobs import Lane
 from everclass_core.settings import Settings
-from everclass_core.store import Mismatch, Store
-from everclass_core.telemetry import disable_telemetry
 from everclass_training.worker.identity import own_name
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
-from everclass_training.worker.upkeep import Upkeep
+from everclass_training.worker.upkeep.chores import Upkeep
 
 log = logging.getLogger(__name__)
 

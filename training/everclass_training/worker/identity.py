@@ -4,7 +4,7 @@ import os
 import socket
 
 from everclass_core.errors import Unavailable
-from everclass_core.index.storage.index import Index
+from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
 
 

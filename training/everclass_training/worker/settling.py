@@ -1,12 +1,12 @@
 """Deciding what a worker's recipe means for the stored model. This imports no torch."""
 
-from everclass_core.blobs import digest_of
+from everclass_core.blobs.files import digest_of
 from everclass_core.errors import Conflict
-from everclass_core.records import Base
-from everclass_core.upgrades import stored_tables
-from everclass_training.learning.recipes import Recipe, load_recipe
+from everclass_core.index.upgrades import stored_tables
+from everclass_core.records.versions import Base
+from everclass_training.recipes.recipe import Recipe, load_recipe
+from everclass_training.recipes.tables import tables_for_both
 from everclass_training.worker.child.messages import StartRequest, StartResult
-from everclass_training.worker.recipe_tables import tables_for_both
 
 
 def settle(request: StartRequest, *, cuda: bool) -> StartResult | None:

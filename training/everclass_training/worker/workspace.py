@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from everclass_core.blobs import Blobs, digest_of
-from everclass_core.derived import DECODING
-from everclass_core.images import Pixels, decode
-from everclass_core.records import Base
+from everclass_core.blobs.files import Blobs, digest_of
+from everclass_core.cache.revision import DECODING
+from everclass_core.cache.work_files import cache_root, checkpoint_folder
+from everclass_core.imaging.decoding import Pixels, decode
+from everclass_core.records.versions import Base
 from everclass_core.settings import Settings
-from everclass_core.work_files import cache_root, checkpoint_folder
 from everclass_training.worker.child.messages import PhaseRequest
 
 

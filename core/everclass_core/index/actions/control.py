@@ -5,9 +5,9 @@ from everclass_core.index.actions.effects import conclude
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.records import Job, Rebuild
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.records.jobs import Job, Rebuild
 
 
 def set_paused(index: Index, paused: bool, actor: str) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable
 
-from everclass_core.api import Effect
+from everclass_core.api.answers import Effect
 from everclass_core.errors import Conflict, Invalid
 from everclass_core.index.actions.effects import conclude
 from everclass_core.index.actions.metadata import put_metadata
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import queue
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import Transaction
 from everclass_core.labels import label_identity, label_look
-from everclass_core.records import ImageClass
+from everclass_core.records.catalog import ImageClass
 
 
 def _edit(index: Index, actor: str, action: str, change: Callable[[Transaction], str]) -> Effect:

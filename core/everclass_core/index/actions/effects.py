@@ -1,9 +1,9 @@
 """How every action of an operator ends, and what it then says about the live model."""
 
-from everclass_core.api import Effect
+from everclass_core.api.answers import Effect
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.schema import Transaction
+from everclass_core.index.transactions.schema import Transaction
 from everclass_core.index.versions.freshness import pending_work
 from everclass_core.index.versions.live import make_live
 

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from everclass_core.api import Effect
+from everclass_core.api.answers import Effect
 from everclass_core.errors import Conflict
 from everclass_core.index.actions.effects import conclude, describe_effect
 from everclass_core.index.catalog.catalog import Catalog
@@ -13,11 +13,12 @@ from everclass_core.index.catalog.senders import requested_use
 from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.erasures import ERASED, Erasure, Erasures
-from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.index.storage.tables import Row
-from everclass_core.records import Lane, Skipped, StoredImage
-from everclass_core.upgrades import logged_name, repeats
+from everclass_core.index.stores.erasures import ERASED, Erasure, Erasures
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.index.transactions.tables import Row
+from everclass_core.index.upgrades import logged_name, repeats
+from everclass_core.records.catalog import Skipped, StoredImage
+from everclass_core.records.jobs import Lane
 
 _PROSE = ("message", "reason", "error")
 

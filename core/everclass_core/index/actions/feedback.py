@@ -8,12 +8,14 @@ from datetime import timedelta
 
 from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.history import Mark
+from everclass_core.index.identity import Mark
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.records import Batch, Job, utc_now
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.records.catalog import Batch
+from everclass_core.records.jobs import Job
+from everclass_core.records.record import utc_now
 
 
 def gather(

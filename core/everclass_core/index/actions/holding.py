@@ -12,9 +12,9 @@ from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.jobs.claims import Claim
 from everclass_core.index.log import WORKER, record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import Transaction
-from everclass_core.records import Dispute, Job
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import Transaction
+from everclass_core.records.jobs import Dispute, Job
 
 _PAIRS_NAMED = 5
 

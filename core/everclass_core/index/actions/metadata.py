@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from everclass_core.api import Metadata
+from everclass_core.api.answers import Metadata
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.log import record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
 from everclass_core.labels import label_identity
-from everclass_core.records import ClassMetadata
+from everclass_core.records.catalog import ClassMetadata
 
 MAX_METADATA_BYTES = 4096  # it goes out with every prediction
 _MAX_NESTING_SENT = 150  # clients' parsers stop at 200, of which an answer takes a few

@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from everclass_core.api import Effect
+from everclass_core.api.answers import Effect
 from everclass_core.errors import Conflict
 from everclass_core.index.actions.effects import conclude, describe_effect
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import once_live
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.index.upgrades import made_for
 from everclass_core.index.versions.history import kept_version, rollback_target
 from everclass_core.index.versions.live import make_live
-from everclass_core.records import Lane, Version
-from everclass_core.upgrades import made_for
+from everclass_core.records.jobs import Lane
+from everclass_core.records.versions import Version
 
 
 @dataclass(frozen=True)

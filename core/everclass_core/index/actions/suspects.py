@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.records import JobWarning, StoredImage
-from everclass_core.review_records import Suspect, Suspicion
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.records.catalog import StoredImage
+from everclass_core.records.jobs import JobWarning
+from everclass_core.records.review import Suspect, Suspicion
 
 
 def ranking_basis(state: State) -> tuple[int, int, int]:

@@ -8,12 +8,13 @@ from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import requested_use
 from everclass_core.index.catalog.splits import held_out_quota, spare_test_images
-from everclass_core.index.history import Mark
+from everclass_core.index.identity import Mark
 from everclass_core.index.jobs import queue
 from everclass_core.index.log import record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import Transaction
-from everclass_core.records import Batch, Job, JobWarning, Skipped, Source, Split
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import Transaction
+from everclass_core.records.catalog import Batch, Skipped, Source, Split
+from everclass_core.records.jobs import Job, JobWarning
 
 MAX_STORED_SKIPS = 1000
 _NAMES_SHOWN = 5

@@ -9,11 +9,11 @@ from everclass_core.errors import Unavailable
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import Use, with_sender
 from everclass_core.index.catalog.writes import RECORDS_AT_A_TIME, put_images
-from everclass_core.index.history import Mark, has_passed
-from everclass_core.index.storage.erasures import ERASED, Erasures
-from everclass_core.index.storage.schema import Transaction
+from everclass_core.index.identity import Mark, has_passed
+from everclass_core.index.stores.erasures import ERASED, Erasures
+from everclass_core.index.transactions.schema import Transaction
 from everclass_core.labels import label_identity
-from everclass_core.records import Batch, ImageClass, Skipped, Source, StoredImage
+from everclass_core.records.catalog import Batch, ImageClass, Skipped, Source, StoredImage
 
 _ERASED_MEANWHILE = "it was erased while it was being uploaded"
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from everclass_core.errors import Invalid, NotFound
 from everclass_core.index.catalog.senders import deciding_batch, requested_use
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.schema import State
 from everclass_core.labels import ByLabel
-from everclass_core.records import Base, Batch, ImageClass, StoredImage
+from everclass_core.records.catalog import Batch, ImageClass, StoredImage
+from everclass_core.records.versions import Base
 
 _IMAGES_AT_A_TIME = 8
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import training_class
 from everclass_core.index.catalog.splits import training_images
-from everclass_core.records import Base
+from everclass_core.records.versions import Base
 
 Exemplars = dict[int, list[str]]
 """Image digests in herding order, by class id."""

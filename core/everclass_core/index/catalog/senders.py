@@ -7,7 +7,7 @@ the order in which they were withdrawn or brought back.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from everclass_core.records import Source, StoredImage
+from everclass_core.records.catalog import Source, StoredImage
 
 
 class Use(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import Use, actual_use, training_class
-from everclass_core.records import Source, StoredImage
+from everclass_core.records.catalog import Source, StoredImage
 
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 30

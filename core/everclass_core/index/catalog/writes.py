@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import actual_use, requested_use, trainable_class
-from everclass_core.index.storage.schema import Transaction
-from everclass_core.records import BatchState, StoredImage
+from everclass_core.index.transactions.schema import Transaction
+from everclass_core.records.catalog import BatchState, StoredImage
 
 RECORDS_AT_A_TIME = 2000  # as objects, which take several times the memory of their JSON
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import Lease, State, Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import Lease, State, Transaction
 from everclass_core.index.versions.freshness import is_behind, is_provisional
-from everclass_core.records import Job, JobWarning, Lane, Outcome, PhasePlan
+from everclass_core.records.jobs import Job, JobWarning, Lane, Outcome, PhasePlan
 
 MAX_ATTEMPTS = 3
 

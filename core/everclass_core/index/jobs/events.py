@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from everclass_core.records import Dispute, JobWarning, Outcome, PhasePlan
+from everclass_core.records.jobs import Dispute, JobWarning, Outcome, PhasePlan
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from everclass_core.index.catalog.writes import set_batch_state
 from everclass_core.index.jobs import events
 from everclass_core.index.jobs.transitions import QUICK_SHARE, advance
 from everclass_core.index.log import notify
-from everclass_core.index.storage.schema import State, Transaction
-from everclass_core.records import OPEN_STATES, Job, Lane, Notification, Progress, utc_now
+from everclass_core.index.transactions.schema import State, Transaction
+from everclass_core.records.jobs import OPEN_STATES, Job, Lane, Progress
+from everclass_core.records.log import Notification
+from everclass_core.records.record import utc_now
 
 # What the webhook is told of a job that ended.
 _TOLD = {"batch", "state", "held", "disputes", "quick", "full", "error"}

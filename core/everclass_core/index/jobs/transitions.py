@@ -6,10 +6,10 @@ from typing import NamedTuple, assert_never, get_args
 
 from everclass_core.index.jobs import events
 from everclass_core.index.jobs.events import Event
-from everclass_core.records import (
+from everclass_core.records.catalog import BatchState
+from everclass_core.records.jobs import (
     OPEN_STATES,
     UNFINISHED_STATES,
-    BatchState,
     Job,
     JobState,
     JobWarning,

@@ -8,8 +8,10 @@ revision and the batches that its head and its scores rest on.
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from everclass_core.index.storage.schema import State
-from everclass_core.records import Batch, Evaluation, Version
+from everclass_core.index.transactions.schema import State
+from everclass_core.records.catalog import Batch
+from everclass_core.records.scores import Evaluation
+from everclass_core.records.versions import Version
 
 Work = Literal["refit", "score"]
 """A refit scores too."""

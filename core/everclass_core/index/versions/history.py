@@ -3,8 +3,8 @@
 from everclass_core.errors import Conflict
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.log import once_live
-from everclass_core.index.storage.schema import State
-from everclass_core.records import Version
+from everclass_core.index.transactions.schema import State
+from everclass_core.records.versions import Version
 
 
 def rollback_target(state: State) -> Version:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from everclass_core.index.storage.erasures import Erasure, Erasures
-from everclass_core.index.storage.schema import State
+from everclass_core.index.stores.erasures import Erasure, Erasures
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.retention import kept_versions
-from everclass_core.records import Base
+from everclass_core.records.versions import Base
 
 
 @dataclass(frozen=True)

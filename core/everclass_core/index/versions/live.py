@@ -2,8 +2,10 @@
 
 from everclass_core.errors import Conflict
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.storage.schema import Transaction
-from everclass_core.records import Evaluation, Origin, Version, VersionClass, utc_now
+from everclass_core.index.transactions.schema import Transaction
+from everclass_core.records.record import utc_now
+from everclass_core.records.scores import Evaluation
+from everclass_core.records.versions import Origin, Version, VersionClass
 
 
 def remap(version: Version, catalog: Catalog) -> Version:

@@ -6,8 +6,8 @@ from typing import TypeVar
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import queue
 from everclass_core.index.log import WORKER, record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import Transaction
 from everclass_core.index.versions.live import carry_over, remap, store_version
 from everclass_core.index.versions.retention import (
     blobs_of_base,
@@ -15,7 +15,9 @@ from everclass_core.index.versions.retention import (
     kept_versions,
     retire,
 )
-from everclass_core.records import Base, Evaluation, Lane, Version
+from everclass_core.records.jobs import Lane
+from everclass_core.records.scores import Evaluation
+from everclass_core.records.versions import Base, Version
 
 _NO_BLOBS = dict.fromkeys(("trunk_weights", "trunk_onnx", "learner_weights", "top_onnx"), "")
 

@@ -9,19 +9,13 @@ from everclass_core.index.catalog.samples import Exemplars
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.jobs.claims import Claim, WarningsByBatch, record_failure
 from everclass_core.index.log import WORKER, record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
 from everclass_core.index.versions.live import carry_over, remap, store_version
-from everclass_core.records import (
-    UNNUMBERED,
-    Base,
-    Evaluation,
-    Lane,
-    Origin,
-    Outcome,
-    Version,
-    utc_now,
-)
+from everclass_core.records.jobs import Lane, Outcome
+from everclass_core.records.record import utc_now
+from everclass_core.records.scores import Evaluation
+from everclass_core.records.versions import UNNUMBERED, Base, Origin, Version
 
 
 class Outdated(Exception):

@@ -9,10 +9,10 @@ from everclass_core.index.catalog.senders import training_class
 from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs.queue import open_jobs, unfinished_jobs
 from everclass_core.index.log import WORKER, record
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State, Transaction
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State, Transaction
 from everclass_core.index.versions.history import rollback_target
-from everclass_core.records import Base, Version
+from everclass_core.records.versions import Base, Version
 
 
 def kept_versions(state: State) -> list[Version]:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from everclass_core.labels import label_identity
-from everclass_core.records import Split
+from everclass_core.records.catalog import Split
 from everclass_core.split_names import is_plain_split, split_of, split_word
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.values import whole_number

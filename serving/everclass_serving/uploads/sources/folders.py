@@ -8,7 +8,7 @@ from typing import Literal
 
 from everclass_core.errors import Invalid
 from everclass_core.labels import label_look
-from everclass_core.records import Split
+from everclass_core.records.catalog import Split
 from everclass_core.split_names import is_plain_split, split_of, split_word, words
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.listing import Doubts

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple
 
 from everclass_core.errors import Invalid
-from everclass_core.records import Split
+from everclass_core.records.catalog import Split
 from everclass_serving.uploads.sources import names
 from everclass_serving.uploads.sources.finder import ImageFinder
 from everclass_serving.uploads.sources.values import objects

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePosixPath
 
-from everclass_core.images import SUFFIXES as SUFFIXES
+from everclass_core.imaging.decoding import SUFFIXES as SUFFIXES
 from everclass_core.split_names import CONTAINER, is_plain_split, split_word, words
 
 

@@ -16,7 +16,7 @@ from everclass_training.learning.backbones.stages import ModelTop, split_stages
 from everclass_training.learning.backbones.tokens import split_transformer
 from everclass_training.learning.backbones.vitil import create_vitil
 from everclass_training.learning.backbones.weights import weight_source
-from everclass_training.learning.recipes import BackboneSpec, names_a_file
+from everclass_training.recipes.recipe import BackboneSpec, names_a_file
 
 _PAPERS_MODELS: dict[str, Callable[..., Any]] = {"vitil": create_vitil, "nest": create_nest}
 

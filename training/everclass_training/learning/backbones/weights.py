@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from everclass_core.errors import Invalid
-from everclass_training.learning.recipes import HUB_PREFIX, BackboneSpec
+from everclass_training.recipes.recipe import HUB_PREFIX, BackboneSpec
 
 _AUTHORS_REPOSITORIES = {
     "vit_small_patch14_dinov2": "facebook/dinov2-small",

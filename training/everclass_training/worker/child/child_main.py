@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable
 
 from everclass_core.errors import EverclassError
-from everclass_core.lifetime import when_orphaned
-from everclass_core.logs import configure_logs, log_context
-from everclass_core.machine import PHASE_NICENESS, give_way, quick_imports
-from everclass_core.records import Lane
+from everclass_core.process.lifetime import when_orphaned
+from everclass_core.process.logs import configure_logs, log_context
+from everclass_core.process.machine import PHASE_NICENESS, give_way, quick_imports
+from everclass_core.records.jobs import Lane
 from everclass_core.settings import Settings, load_settings
 from everclass_training.worker.child.messages import Event, Failure, Request
-from everclass_training.worker.progress import overall_progress
+from everclass_training.worker.lanes.progress import overall_progress
 
 
 def main() -> None:

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from everclass_core.graph import Graph, in_float16
-from everclass_core.head import unit
-from everclass_core.images import Pixels
-from everclass_core.patterns import example_pixels
-from everclass_training.learning.arithmetic import unfuse_attention
+from everclass_core.imaging.decoding import Pixels
+from everclass_core.imaging.patterns import example_pixels
+from everclass_core.inference.engine import Graph, in_float16
+from everclass_core.inference.head import unit
 from everclass_training.learning.backbones.contract import Backbone, Trunk, to_images
+from everclass_training.learning.phases.arithmetic import unfuse_attention
 from everclass_training.worker.variants.quantizing import in_int8
 
 

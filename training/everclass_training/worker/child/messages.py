@@ -6,8 +6,10 @@ from typing import Any, Self
 from safetensors import SafetensorError
 
 from everclass_core.errors import DamagedBlob, EverclassError, Unavailable
-from everclass_core.records import Base, Progress, Record
-from everclass_training.learning.planning import Plan
+from everclass_core.records.jobs import Progress
+from everclass_core.records.record import Record
+from everclass_core.records.versions import Base
+from everclass_training.learning.phases.planning import Plan
 
 # numpy and safetensors report a failed write in words, without its errno.
 _DISK_WORDS = re.compile("No space left|quota|File too large|Read-only|requested and|I/O error")

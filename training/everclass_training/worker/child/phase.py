@@ -8,27 +8,28 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from everclass_core.arrays import Array, Compute
-from everclass_core.blobs import Blobs
-from everclass_core.graph import Engine
-from everclass_core.head import Floats
-from everclass_core.index.storage.index import Index
-from everclass_core.machine import usable_cores
-from everclass_core.records import UNNUMBERED, Base
-from everclass_core.runtime import ModelLoader
+from everclass_core.blobs.files import Blobs
+from everclass_core.blobs.shard_files import store_shard
+from everclass_core.blobs.store import Store
+from everclass_core.cache.arrays import Array, Compute
+from everclass_core.cache.work_files import note_images
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.engine import Engine
+from everclass_core.inference.head import Floats
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.process.machine import usable_cores
+from everclass_core.records.versions import UNNUMBERED, Base
 from everclass_core.settings import GIB, Settings
-from everclass_core.shard_files import store_shard
-from everclass_core.work_files import note_images
-from everclass_training.learning.checkpoint import Checkpoint
 from everclass_training.learning.device import choose_device
-from everclass_training.learning.inputs import Inputs
 from everclass_training.learning.learner import Learner
+from everclass_training.learning.phases.checkpoint import Checkpoint
+from everclass_training.learning.phases.inputs import Inputs
 from everclass_training.learning.progress import Report
-from everclass_training.learning.recipes import Recipe
+from everclass_training.recipes.recipe import Recipe
+from everclass_training.recipes.tables import recipe_for_phase
 from everclass_training.worker.child.export import export_error, export_top
 from everclass_training.worker.child.messages import PhaseRequest, PhaseResult
 from everclass_training.worker.publishing.embeddings import Embedder
-from everclass_training.worker.recipe_tables import recipe_for_phase
 from everclass_training.worker.workspace import checkpoint_path, pixel_reader, trunk_cache
 
 _IMAGES_TO_COMPARE = 5
@@ -37,7 +38,7 @@ _IMAGES_TO_COMPARE = 5
 def run_phase(
     request: PhaseRequest, settings: Settings, report: Report, on_checkpoint: Callable[[], None]
 ) -> PhaseResult:
-    parent, blobs, device = request.parent, Blobs.of(settings), choose_device(settings.device)
+    parent, blobs, device = request.parent, Store(settings), choose_device(settings.device)
     recipe = recipe_for_phase(request.recipe, parent, cuda=device.type == "cuda")
     blobs.get(parent.trunk_onnx)  # needed last, but damage is better found before the training
     learner = stored_learner(blobs, parent, recipe, device, request.exemplars)

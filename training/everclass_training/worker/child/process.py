@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from everclass_core.errors import Unavailable
-from everclass_core.machine import PHASE_NICENESS, make_session_give_way
+from everclass_core.process.machine import PHASE_NICENESS, make_session_give_way
 from everclass_training.worker.child.messages import Event, Request
 
 RunChild = Callable[[Request, Callable[[Event], None]], Event]

@@ -5,16 +5,16 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.store import Store
 from everclass_core.errors import EverclassError, Invalid
-from everclass_core.graph import Engine
-from everclass_core.records import Base
+from everclass_core.inference.engine import Engine
+from everclass_core.records.versions import Base
 from everclass_core.settings import GIB, Settings
 from everclass_training.learning.backbones.build import outline_of
-from everclass_training.learning.checkpoint import tensors_of
 from everclass_training.learning.device import choose_device
 from everclass_training.learning.learner import Learner
-from everclass_training.learning.recipes import BackboneSpec, Recipe, load_recipe
+from everclass_training.learning.phases.checkpoint import tensors_of
+from everclass_training.recipes.recipe import BackboneSpec, Recipe, load_recipe
 from everclass_training.worker.child.export import export_error, export_top, export_trunk
 from everclass_training.worker.child.messages import StartRequest, StartResult
 from everclass_training.worker.settling import settle, start_on
@@ -35,7 +35,7 @@ def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
     spec = recipe.backbone.as_exported
     if (outline := outline_of(spec)) is not None:  # before gigabytes are downloaded and loaded
         _check_size(spec, outline, "weights", graphs=2)
-    learner, blobs = Learner.start(recipe, device), Blobs.of(settings)
+    learner, blobs = Learner.start(recipe, device), Store(settings)
     backbone, size = learner.backbone, spec.image_size
     _check_size(spec, backbone.trunk, "frozen blocks")
     _check_size(spec, backbone.top, "trained blocks")

@@ -4,11 +4,11 @@ from functools import partial
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import claims
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.publishing import Snapshot
 from everclass_core.settings import Settings
-from everclass_training.worker.heartbeat import Heartbeat
+from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.screening import screen_labels
 from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor

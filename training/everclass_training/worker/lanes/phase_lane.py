@@ -7,22 +7,23 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from everclass_core.arrays import untrimmed
+from everclass_core.cache.arrays import untrimmed
+from everclass_core.cache.work_files import cache_root, checkpoint_folder
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import Exemplars, samples_of
 from everclass_core.index.catalog.splits import training_images
 from everclass_core.index.jobs import claims
 from everclass_core.index.jobs.queue import unlearned_batches
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State
+from everclass_core.index.upgrades import stored_tables
 from everclass_core.index.versions.publishing import Snapshot, set_start
 from everclass_core.index.versions.retention import blobs_of_base
-from everclass_core.machine import gpu_present
-from everclass_core.records import UNNUMBERED, Base, PhasePlan, Rebuild
+from everclass_core.process.machine import gpu_present
+from everclass_core.records.jobs import PhasePlan, Rebuild
+from everclass_core.records.versions import UNNUMBERED, Base
 from everclass_core.settings import Settings
-from everclass_core.upgrades import stored_tables
-from everclass_core.work_files import cache_root, checkpoint_folder
-from everclass_training.learning.recipes import builtin_names
+from everclass_training.recipes.recipe import builtin_names
 from everclass_training.worker.child.messages import (
     Event,
     PhaseRequest,
@@ -31,7 +32,7 @@ from everclass_training.worker.child.messages import (
     StartResult,
 )
 from everclass_training.worker.child.process import RunChild, run_child
-from everclass_training.worker.heartbeat import Heartbeat
+from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.planner import Planner
 from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor

@@ -2,16 +2,16 @@
 
 from functools import cached_property
 
-from everclass_core.head import Floats
-from everclass_core.machine import gpu_present
-from everclass_core.records import UNNUMBERED
+from everclass_core.inference.head import Floats
+from everclass_core.process.machine import gpu_present
+from everclass_core.records.versions import UNNUMBERED
 from everclass_core.settings import Settings
-from everclass_training.learning.planning import Plan, is_planned, plan_phase, quick_head
-from everclass_training.learning.recipes import Recipe
-from everclass_training.learning.training_set import TrainingSet
+from everclass_training.learning.phases.planning import Plan, is_planned, plan_phase, quick_head
+from everclass_training.learning.phases.training_set import TrainingSet
+from everclass_training.recipes.recipe import Recipe
+from everclass_training.recipes.tables import recipe_for_phase
 from everclass_training.worker.child.messages import PhaseRequest, PhaseResult
 from everclass_training.worker.publishing.predictor import Predictor
-from everclass_training.worker.recipe_tables import recipe_for_phase
 
 
 class Planner:

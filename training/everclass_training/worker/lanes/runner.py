@@ -6,22 +6,22 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from everclass_core.arrays import trim
-from everclass_core.damage import describe, drop_image, store_is_empty
+from everclass_core.cache.arrays import trim
+from everclass_core.cache.work_files import cache_root, forget_images
 from everclass_core.errors import DamagedBlob, EverclassError, Unavailable
 from everclass_core.index.jobs import claims, events
 from everclass_core.index.log import WORKER
-from everclass_core.index.storage.erasures import Erasures
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import LeaseLost
+from everclass_core.index.stores.erasures import Erasures
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import LeaseLost
 from everclass_core.index.versions.retention import model_blobs
-from everclass_core.logs import log_context
-from everclass_core.records import JobWarning, Lane
+from everclass_core.maintenance.damage import describe, drop_image, store_is_empty
+from everclass_core.process.logs import log_context
+from everclass_core.records.jobs import JobWarning, Lane
 from everclass_core.settings import GIB, Settings
-from everclass_core.work_files import cache_root, forget_images
 from everclass_training.worker.child.messages import Failure
-from everclass_training.worker.heartbeat import Heartbeat, Stopping
-from everclass_training.worker.mender import Mender
+from everclass_training.worker.lanes.heartbeat import Heartbeat, Stopping
+from everclass_training.worker.upkeep.mender import Mender
 
 log = logging.getLogger(__name__)
 

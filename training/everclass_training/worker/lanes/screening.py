@@ -14,11 +14,16 @@ from everclass_core.index.catalog.samples import samples_of
 from everclass_core.index.catalog.senders import actual_use
 from everclass_core.index.catalog.splits import training_images
 from everclass_core.index.jobs.claims import Claim
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.publishing import Snapshot
-from everclass_core.records import Base, Dispute, Job
-from everclass_training.learning.swapped_labels import MIN_KNOWN, KnownPhotos, LabelledPoints
+from everclass_core.records.jobs import Dispute, Job
+from everclass_core.records.versions import Base
+from everclass_training.learning.analysis.swapped_labels import (
+    MIN_KNOWN,
+    KnownPhotos,
+    LabelledPoints,
+)
 from everclass_training.worker.publishing.predictor import Predictor
 
 _BATCHES_REMEMBERED = 50  # for so long, doubted photos are evidence and stand for no class

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.records import Base
-from everclass_training.learning.recipes import Increment
+from everclass_core.records.versions import Base
+from everclass_training.recipes.recipe import Increment
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.selection import ScoringSet
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import mode
 
-from everclass_core.records import Version
+from everclass_core.records.versions import Version
 
 _RUIN = 0.5
 _MIN_PHOTOS_LOST = 5

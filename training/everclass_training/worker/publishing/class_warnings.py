@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.records import JobWarning
+from everclass_core.records.jobs import JobWarning
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.selection import Model
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from everclass_core.arrays import ArrayCache
-from everclass_core.blobs import Blobs
-from everclass_core.head import Floats
-from everclass_core.index.storage.index import Index
-from everclass_core.machine import usable_cores
-from everclass_core.records import Base
-from everclass_core.runtime import ModelLoader
+from everclass_core.blobs.shard_files import pack_shard, store_shard, unpack_shard
+from everclass_core.blobs.store import Store
+from everclass_core.cache.arrays import ArrayCache
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.head import Floats
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.process.machine import usable_cores
+from everclass_core.records.versions import Base
 from everclass_core.settings import Settings
-from everclass_core.shard_files import pack_shard, store_shard, unpack_shard
-from everclass_training.learning.drift import Embeddings
+from everclass_training.learning.heads.drift import Embeddings
 from everclass_training.learning.progress import Report, chunks
 from everclass_training.worker.workspace import pixel_reader, trunk_cache
 
@@ -37,7 +37,7 @@ class _Loaded:
 
 class Embedder:
     def __init__(self, settings: Settings, index: Index) -> None:
-        self.blobs = Blobs.of(settings)
+        self.blobs = Store(settings)
         self.loader = ModelLoader(self.blobs, settings.device)
         self._settings = settings
         self._index = index

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.records import (
+from everclass_core.records.scores import (
     Accuracies,
     Accuracy,
     Breakdown,
     ClassAccuracy,
     Confusion,
     Evaluation,
-    Version,
 )
+from everclass_core.records.versions import Version
 from everclass_training.worker.publishing.predictor import Predictions, Predictor
 from everclass_training.worker.publishing.selection import Model, ScoringSet
 

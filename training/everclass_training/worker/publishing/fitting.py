@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from everclass_core.head import LinearHead
 from everclass_core.index.catalog.splits import HeldOut
-from everclass_core.records import Preprocessing, Version
-from everclass_training.learning import calibration
-from everclass_training.learning.discriminant import Discriminant
-from everclass_training.learning.promise import make_promise
-from everclass_training.learning.recipes import HeadSpec
-from everclass_training.learning.safeguards import with_safeguards
+from everclass_core.inference.head import LinearHead
+from everclass_core.records.versions import Preprocessing, Version
+from everclass_training.learning.heads import calibration
+from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.learning.heads.promise import make_promise
+from everclass_training.learning.heads.safeguards import with_safeguards
+from everclass_training.recipes.recipe import HeadSpec
 from everclass_training.worker.publishing.predictor import Predictor, positions
 from everclass_training.worker.publishing.selection import FittingSet, Model, ScoringSet
 

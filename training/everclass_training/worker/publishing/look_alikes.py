@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from everclass_core.index.jobs.claims import WarningsByBatch
-from everclass_core.records import JobWarning
-from everclass_training.learning.look_alikes import LookAlikeSearch
+from everclass_core.records.jobs import JobWarning
+from everclass_training.learning.analysis.look_alikes import LookAlikeSearch
 from everclass_training.worker.publishing.predictor import Predictor, positions
 from everclass_training.worker.publishing.selection import FittingSet, NewClasses
 

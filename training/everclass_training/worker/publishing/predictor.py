@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from everclass_core.head import Floats, Indices, LinearHead, VersionHead, unit
-from everclass_core.records import Base, Version, VersionClass
-from everclass_training.worker.heartbeat import Heartbeat
+from everclass_core.inference.head import Floats, Indices, LinearHead, VersionHead, unit
+from everclass_core.records.versions import Base, Version, VersionClass
+from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.selection import Model
 

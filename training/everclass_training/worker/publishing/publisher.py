@@ -11,12 +11,14 @@ from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import Exemplars, samples_of
 from everclass_core.index.catalog.splits import HeldOut
 from everclass_core.index.jobs.claims import Claim, WarningsByBatch, is_idle, take_priority
-from everclass_core.index.storage.index import Index
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.index import Index
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions import publishing
 from everclass_core.index.versions.freshness import is_provisional, pending_work
 from everclass_core.index.versions.publishing import Candidate, Outdated, Snapshot
-from everclass_core.records import Base, Lane, utc_now
+from everclass_core.records.jobs import Lane
+from everclass_core.records.record import utc_now
+from everclass_core.records.versions import Base
 from everclass_core.settings import Settings
 from everclass_training.worker.publishing import gate, selection
 from everclass_training.worker.publishing.backlog import Postponed

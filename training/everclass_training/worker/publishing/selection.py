@@ -12,10 +12,10 @@ from everclass_core.index.catalog.splits import (
     held_out_images,
     training_images,
 )
-from everclass_core.index.storage.schema import State
+from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.freshness import images_changed
 from everclass_core.index.versions.live import remap, too_few_classes
-from everclass_core.records import Base, Version, VersionClass
+from everclass_core.records.versions import Base, Version, VersionClass
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from onnxscript import ir, optimizer
 from onnxscript.rewriter import rewrite
 from onnxscript.rewriter.pattern import RewriteRule
 
-from everclass_core.arrays import Array
+from everclass_core.cache.arrays import Array
 
 CONTRIB = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""

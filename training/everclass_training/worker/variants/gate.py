@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
-from everclass_core.head import Floats, VersionHead, unit
-from everclass_core.records import Version
-from everclass_core.variant_records import VariantVerdict
+from everclass_core.inference.head import Floats, VersionHead, unit
+from everclass_core.records.variants import VariantVerdict
+from everclass_core.records.versions import Version
 from everclass_training.worker.publishing.gate import STANDARD_ERRORS, falls_beyond
 
 MIN_IMAGES = 24

@@ -8,23 +8,23 @@ from collections.abc import Collection
 import numpy as np
 from redis import RedisError
 
-from everclass_core.arrays import ArrayCache
-from everclass_core.blobs import Blobs
+from everclass_core.blobs.store import Store
+from everclass_core.cache.arrays import ArrayCache
+from everclass_core.cache.work_files import cache_root, forget_images
 from everclass_core.errors import DamagedBlob, EverclassError
-from everclass_core.graph import Graph
-from everclass_core.head import Floats, LinearHead, VersionHead
-from everclass_core.index.storage.analyses import Hold
-from everclass_core.index.storage.damage_reports import DamageReports
-from everclass_core.index.storage.erasures import Erasures
-from everclass_core.index.storage.index import Index
-from everclass_core.machine import PHASE_NICENESS, give_way, return_freed_memory
-from everclass_core.records import Base, Version
-from everclass_core.runtime import ModelLoader
+from everclass_core.index.stores.analyses import Hold
+from everclass_core.index.stores.damage_reports import DamageReports
+from everclass_core.index.stores.erasures import Erasures
+from everclass_core.index.transactions.index import Index
+from everclass_core.inference.engine import Graph
+from everclass_core.inference.head import Floats, LinearHead, VersionHead
+from everclass_core.inference.loading import ModelLoader
+from everclass_core.process.machine import PHASE_NICENESS, give_way, return_freed_memory
+from everclass_core.records.variants import Variant, VariantGraphs, VariantVerdict
+from everclass_core.records.versions import Base, Version
 from everclass_core.settings import Settings
-from everclass_core.variant_records import Variant, VariantGraphs, VariantVerdict
-from everclass_core.work_files import cache_root, forget_images
-from everclass_training.learning.recipes import builtin_names
-from everclass_training.worker.heartbeat import Stopping
+from everclass_training.recipes.recipe import builtin_names
+from everclass_training.worker.lanes.heartbeat import Stopping
 from everclass_training.worker.variants import gate
 from everclass_training.worker.variants.making import Load, NoVariant, make_graphs
 from everclass_training.worker.variants.sample import sample
@@ -40,7 +40,7 @@ class VariantKeeper:
         self._settings = settings
         self._index = index
         self._stopping = stopping
-        self._blobs = Blobs.of(settings)
+        self._blobs = Store(settings)
         self._embeddings: dict[tuple[str, str, str], Floats] = {}  # by trunk, top and image
 
     def follow(self) -> None:

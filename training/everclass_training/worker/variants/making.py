@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from everclass_core.blobs import Blobs
-from everclass_core.graph import Graph
-from everclass_core.head import unit
-from everclass_core.patterns import example_pixels
-from everclass_core.records import Base
-from everclass_core.variant_records import VariantGraphs
+from everclass_core.blobs.files import Blobs
+from everclass_core.imaging.patterns import example_pixels
+from everclass_core.inference.engine import Graph
+from everclass_core.inference.head import unit
+from everclass_core.records.variants import VariantGraphs
+from everclass_core.records.versions import Base
 
 _MAX_GRAPH_MIB = 512  # rewriting holds several copies, in the worker's own process
 _NOTHING_TO_GAIN = "The backbone has no linear layers that int8 would speed up."

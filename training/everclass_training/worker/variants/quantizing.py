@@ -12,8 +12,8 @@ from onnxscript import ir
 from onnxscript.rewriter import rewrite
 from onnxscript.rewriter.pattern import RewriteRule
 
-from everclass_core.arrays import Array
-from everclass_core.graph import Engine
+from everclass_core.cache.arrays import Array
+from everclass_core.inference.engine import Engine
 from everclass_training.worker.variants.fusing import (
     CONTRIB,
     array_of,

@@ -9,8 +9,8 @@ from collections.abc import Collection
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import requested_use
-from everclass_core.index.storage.schema import State
-from everclass_core.records import Version
+from everclass_core.index.transactions.schema import State
+from everclass_core.records.versions import Version
 from everclass_training.worker.variants.gate import SampledImage
 
 _IMAGES, _OF_NEW_CLASSES = 64, 12

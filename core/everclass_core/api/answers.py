@@ -1,0 +1,206 @@
+"""The HTTP API's answers, shared by the service and the client. Batches and jobs go as stored."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from everclass_core.records.catalog import Batch, Source
+from everclass_core.records.record import Record
+from everclass_core.records.scores import Accuracies
+from everclass_core.records.variants import VariantVerdict
+from everclass_core.records.versions import Calibration, Promise, VersionClass
+
+Item = TypeVar("Item")
+
+MISSING_LIST = ".missing"
+"""The file of a download that lists the images whose stored copy is damaged."""
+
+Metadata = dict[str, Any]
+Outputs = Literal["all", "basic", "numeric"]
+
+
+class Page(Record, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Pass it as `cursor` for the next page.")
+
+
+class Guess(Record):
+    class_id: int
+    label: str
+    confidence: float
+
+
+class Prediction(Guess):
+    name: str
+    unknown: bool = Field(
+        description="The image is unlike every class, whatever `confidence` says."
+    )
+    familiarity: float = Field(description="How well it fits the nearest class, at most 1.")
+    top: list[Guess]
+    id: str = Field(description="The SHA-256 of the image's bytes.")
+    accepted: bool = Field(
+        description="It is not `unknown`, and is confident enough for any precision that is set."
+    )
+    metadata: Metadata = Field(description="Its class's.")
+
+
+class Classification(Record):
+    model_version: int
+    predictions: list[Prediction]
+
+
+class ModelInfo(Record):
+    version: int
+    kind: Literal["full", "quick"]
+    live: bool
+    labels: list[str]
+    classes: list[VersionClass]
+    batches: list[int]
+    accuracy: Accuracies
+    feedback: Accuracies = Field(description="From the feedback that this version answered.")
+    calibration: Calibration
+    retired: bool = Field(description="Its weights are no longer kept.")
+    rejected: str | None = Field(description="Why the gate did not promote it.")
+    created_at: datetime
+    variants: list[VariantVerdict] = Field(
+        description="Its graphs in cheaper arithmetic, once a worker has judged them."
+    )
+
+
+class Effect(Record):
+    """What an operator's action did to the live model. A pause does not hold such changes back."""
+
+    live_version: int | None
+    changed: bool = Field(description="The action made `live_version` live.")
+    refit: bool = Field(description="A worker will fit its head again, within seconds.")
+    message: str
+
+
+class Promoted(ModelInfo):
+    """The version that went live, and what changed. In a dry run, what would."""
+
+    dry_run: bool
+    lost_classes: list[str]
+    lost_batches: list[int]
+    gained_classes: list[str]
+    restored_batches: list[int] = Field(description="Set aside until now.")
+    replaces: int = Field(description="The version live before, or 0: see `expect`.")
+    effect: Effect | None = Field(description="Null in a dry run.")
+
+
+class WithdrawnBatch(Batch):
+    effect: Effect
+
+
+class ClassInfo(Record):
+    id: int
+    label: str
+    aliases: list[str] = Field(description="Former labels, under which uploads still reach it.")
+    images: int
+    live: bool = Field(description="Whether the live version predicts it.")
+    metadata: Metadata = Field(description="Returned with its predictions.")
+
+
+class EditedClass(ClassInfo):
+    effect: Effect
+
+
+class ImageInfo(Record):
+    id: str = Field(description="The SHA-256 of its bytes.")
+    name: str
+    class_id: int
+    label: str
+    batch: int
+    held_out: Source | None
+    exemplar: bool
+
+
+class EditedImage(ImageInfo):
+    effect: Effect
+
+
+class NewLabel(Record):
+    label: str
+
+
+class ClassChange(Record):
+    label: str | None = None
+    metadata: Metadata | None = Field(default=None, description="It replaces what is there.")
+
+
+class MetadataImport(Record):
+    classes: int = Field(description="How many were given metadata.")
+    keys: list[str]
+    notes: list[str]
+
+
+class WantedPrecision(Record):
+    precision: float = Field(ge=0.5, lt=1, description="Such as 0.99.")
+
+
+class Threshold(Record):
+    precision: float | None = Field(description="What is asked of every version.")
+    version: int | None
+    promise: Promise | None = Field(description="The live version's.")
+    pending: bool = Field(description="A worker has yet to bring the live version up to date.")
+
+    @property
+    def is_in_force(self) -> bool:
+        """Whether the live version, if there is one, has its threshold for `precision`."""
+        return self.version is None or self.precision == (self.promise and self.promise.precision)
+
+
+class Downloaded(Record):
+    images: int
+    missing: list[str]  # the ids and names of those whose stored copy is damaged
+
+
+class Unclassified(Record):
+    """A file that could not be classified."""
+
+    name: str
+    error: str
+
+
+class MergeInto(Record):
+    into: int
+
+
+class Feedback(Record):
+    model_version: int
+    prediction: Prediction
+    label: str
+    correct: bool
+    batch: int | None = Field(description="The batch that the image joined, if any.")
+    not_stored: str | None = Field(description="Why it joined none.")
+
+
+class Status(Record):
+    live_version: int | None
+    serving_version: int | None = Field(description="What the answering process has loaded.")
+    provider: str | None
+    engine: str | None = Field(description="The library that runs the model.")
+    processor: str | None = Field(description="The CPU's name; null on a GPU.")
+    precision: str | None = Field(
+        description="`float32`, `float16`, `int8`, or `int8+float32` for a trunk and its top."
+    )
+    precision_reason: str | None = Field(description="Why this process chose it.")
+    load_error: str | None
+    workers: int
+    open_jobs: int
+    paused: bool
+    pending: Literal["refit", "score"] | None = Field(
+        description="What the live version needs before it reflects every edit."
+    )
+    review_size: int = Field(description="How many classified images it may keep.")
+    recipes: list[str] = Field(description="The built-in ones that a rebuild can take.")
+
+
+class Problem(Record):
+    code: str
+    message: str
+
+
+class ErrorBody(Record):
+    error: Problem

@@ -1,0 +1,205 @@
+"""The list of classified images that are kept for review. `everclass_core.review` adds their bytes.
+
+It is traffic, and so is written beside the catalog. Every script may be sent twice.
+"""
+
+import base64
+import math
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from everclass_core.inference.head import Floats
+from everclass_core.records.review import KeptImage
+from everclass_core.records.versions import Version
+
+SAMPLED_SHARE = 0.05
+
+_KEYS = (
+    *("images", "embeddings", "priorities", "sample", "expiries", "totals", "sizes"),
+    *("departed", "erased"),
+)
+_IDS_AT_A_TIME = 1000
+
+_REMOVE = """
+local images, embeddings, priorities, sample, expiries, totals, sizes = unpack(KEYS)
+local departed, erased = KEYS[8], KEYS[9]
+local removed = {}
+local function remove(id)
+  local size = redis.call('HGET', sizes, id)
+  if not size then return end
+  redis.call('HINCRBY', totals, 'bytes', '-' .. size)
+  redis.call('HINCRBY', totals, 'changes', 1)
+  for _, key in ipairs({images, embeddings, sizes}) do redis.call('HDEL', key, id) end
+  for _, key in ipairs({priorities, sample, expiries}) do redis.call('ZREM', key, id) end
+  redis.call('SETBIT', departed, tonumber(id:sub(1, 6), 16), 1)
+  table.insert(removed, id)
+end
+"""
+
+_FORGET = _REMOVE + "for _, id in ipairs(ARGV) do remove(id) end return removed"
+
+# The latest sampled images are spared, however dull they are.
+_ADD = (
+    _REMOVE
+    + """
+local max_images, max_bytes, max_sampled = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+for at = 4, #ARGV, 7 do
+  local id, text, embedding, priority, size, expiry, sampled = unpack(ARGV, at, at + 6)
+  if redis.call('SISMEMBER', erased, id) == 1 then table.insert(removed, id)
+  elseif redis.call('HSETNX', images, id, text) == 1 then
+    redis.call('HSET', embeddings, id, embedding)
+    redis.call('HSET', sizes, id, size)
+    redis.call('ZADD', priorities, priority, id)
+    redis.call('ZADD', expiries, expiry, id)
+    if sampled == '1' then redis.call('ZADD', sample, expiry, id) end
+    redis.call('HINCRBY', totals, 'bytes', size)
+    redis.call('HINCRBY', totals, 'changes', 1)
+  end
+end
+redis.call('ZREMRANGEBYRANK', sample, 0, -max_sampled - 1)
+local rank, refused = 0, #removed
+while redis.call('HLEN', images) > max_images
+  or tonumber(redis.call('HGET', totals, 'bytes') or 0) > max_bytes do
+  local id = redis.call('ZRANGE', priorities, rank, rank)[1]
+  if not id then remove(redis.call('ZRANGE', sample, 0, 0)[1])
+  elseif redis.call('ZSCORE', sample, id) then rank = rank + 1
+  else remove(id) end
+end
+local floor = '-inf'
+if #removed > refused then floor = redis.call('ZRANGE', priorities, rank, rank, 'WITHSCORES')[2] end
+return {floor or '-inf', removed}
+"""
+)
+
+_RESCORE = """
+for at = 1, #ARGV, 3 do
+  if redis.call('ZSCORE', KEYS[3], ARGV[at]) then
+    redis.call('ZADD', KEYS[3], ARGV[at + 1], ARGV[at])
+    if ARGV[at + 2] ~= '' then redis.call('HSET', KEYS[2], ARGV[at], ARGV[at + 2]) end
+  end
+end
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    image: KeptImage
+    priority: float
+    embedding: Floats
+    version: Version
+
+
+def embedding_space(version: Version) -> str:
+    """Embeddings can be compared if their versions agree on this."""
+    return version.trunk_onnx[:8] + version.top_onnx[:8]
+
+
+class ReviewQueue:
+    def __init__(self, redis: Any, prefix: str) -> None:
+        self._redis = redis
+        self._keys = [prefix + name for name in _KEYS]
+        self._images, self._embeddings, self._priorities = self._keys[:3]
+        self._sample, self._expiries, self._totals = self._keys[3:6]
+        self._departed, self._erased = self._keys[-2:]
+
+    def __len__(self) -> int:
+        return int(self._redis.hlen(self._images))
+
+    def changes(self) -> int:
+        """It rises whenever an image comes or goes."""
+        return int(self._redis.hget(self._totals, "changes") or 0)
+
+    def size(self) -> int:
+        """In bytes."""
+        return int(self._redis.hget(self._totals, "bytes") or 0)
+
+    def add(
+        self, entries: Sequence[Entry], max_images: int, max_bytes: int
+    ) -> tuple[float, list[str]]:
+        """Returns the priority that the next image must beat, and the ids that had to go."""
+        arguments: list[Any] = [max_images, max_bytes, math.ceil(SAMPLED_SHARE * max_images)]
+        for each in entries:
+            image, embedding = each.image, _packed(each.version, each.embedding)
+            arguments += [image.id, image.model_dump_json(), embedding, each.priority, image.size]
+            arguments += [image.expires_at.timestamp(), int(image.sampled)]
+        floor, evicted = self._run(_ADD, arguments)
+        return float(floor), evicted
+
+    def remove(self, ids: Collection[str]) -> list[str]:
+        """Returns those that were there."""
+        return [each for some in _in_parts(ids) for each in self._run(_FORGET, some)]
+
+    def bar(self, id: str) -> None:
+        """The image is not added again, not even by a process that has already classified it."""
+        self._redis.sadd(self._erased, id)
+
+    def barred(self, ids: Sequence[str]) -> set[str]:
+        return set(compress(ids, self._redis.smismember(self._erased, ids) if ids else ()))
+
+    def was_kept(self, id: str) -> bool:
+        """One bit stands for all ids that begin alike, so it may be true of another image."""
+        return bool(self.many([id]) or self._redis.getbit(self._departed, int(id[:6], 16)))
+
+    def expired(self) -> list[str]:
+        return list(self._redis.zrangebyscore(self._expiries, "-inf", time.time()))
+
+    def ids(self, start: int = 0, count: int | None = None) -> list[str]:
+        """The most worth a look first."""
+        return list(
+            self._redis.zrevrange(self._priorities, start, start + count - 1 if count else -1)
+        )
+
+    def sampled_ids(self) -> list[str]:
+        return list(self._redis.zrange(self._sample, 0, -1))
+
+    def many(self, ids: Collection[str]) -> dict[str, KeptImage]:
+        """Those that are kept, in the order asked for. A damaged one is left to expire."""
+        kept = {}
+        for id, text in self._read(self._images, ids):
+            with suppress(ValidationError):
+                kept[id] = KeptImage.model_validate_json(text)
+        return kept
+
+    def embeddings(self, version: Version, ids: Collection[str]) -> dict[str, Floats]:
+        """Those that are stored in the space of `version`."""
+        space = embedding_space(version)
+        return {
+            id: np.frombuffer(base64.b64decode(text[len(space) :]), np.float16).astype(np.float32)
+            for id, text in self._read(self._embeddings, ids)
+            if text.startswith(space)
+        }
+
+    def rescore(
+        self, version: Version, priorities: Mapping[str, float], embeddings: Mapping[str, Floats]
+    ) -> None:
+        """`embeddings` has those of the images that were embedded again."""
+        for some in _in_parts(priorities):
+            packed = {id: _packed(version, embeddings[id]) for id in some if id in embeddings}
+            self._run(
+                _RESCORE, [x for id in some for x in (id, priorities[id], packed.get(id, ""))]
+            )
+
+    def _read(self, key: str, ids: Collection[str]) -> Iterator[tuple[str, str]]:
+        for some in _in_parts(ids):
+            texts = zip(some, self._redis.hmget(key, some), strict=True)
+            yield from ((id, text) for id, text in texts if text is not None)
+
+    def _run(self, script: str, arguments: Sequence[Any]) -> Any:
+        return self._redis.eval(script, len(self._keys), *self._keys, *arguments)
+
+
+def _packed(version: Version, unit_embedding: Floats) -> str:
+    packed = base64.b64encode(unit_embedding.astype(np.float16).tobytes())
+    return embedding_space(version) + packed.decode()
+
+
+def _in_parts(ids: Collection[str]) -> list[list[str]]:
+    every = list(ids)
+    return [every[at : at + _IDS_AT_A_TIME] for at in range(0, len(every), _IDS_AT_A_TIME)]

@@ -1,0 +1,78 @@
+"""Whether a class can be relied on, why, and what to do next."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+from everclass_core.inference.head import Support
+from everclass_core.records.record import Record
+from everclass_core.records.scores import Accuracy
+from everclass_core.records.versions import Version
+
+# The margins were chosen on the grocery validation photos.
+_NARROW_MARGIN, _CLEAR_MARGIN = 1.0, 2.5
+_ENOUGH_PHOTOS = 10
+_ENOUGH_SCORED = 10
+_WEAK_ACCURACY, _READY_ACCURACY = 0.8, 0.9
+_MISTAKES_THAT_TELL = 3
+
+State = Literal["ready", "unproven", "weak"]
+
+
+class Readiness(Record):
+    state: State
+    message: str
+
+
+def judge(
+    photos: float | None, margin: float, rival: str | None, score: Accuracy | None
+) -> Readiness:
+    """Judges one class by its distinct photos, its margin (NaN if untried) and its score.
+
+    Photos held out of an upload flatter, so a score on them can only count against a class.
+    """
+    count = None if photos is None else round(photos)
+    facts = [] if count is None else [f"{count} distinct photo{'s' * (count != 1)}"]
+    if rival and not margin >= _CLEAR_MARGIN:
+        facts.append(f"close to {rival!r}")
+    add = f"add about {max(_ENOUGH_PHOTOS + 2 - (count or 0), 5)} photos from other scenes"
+
+    def verdict(state: State, step: str = "") -> Readiness:
+        reason = ", ".join(facts) or "no evidence yet"
+        return Readiness(state=state, message=f"{reason}: {step}" if step else reason)
+
+    if score:
+        right = round(score.value * score.n)
+        fails = score.value < _WEAK_ACCURACY and score.n - right >= _MISTAKES_THAT_TELL
+        if fails or (score.source != "upload" and score.n >= _ENOUGH_SCORED):
+            facts.insert(0, f"{right} of {score.n} checked photos right")
+            if score.value >= _READY_ACCURACY:
+                return verdict("ready")
+            return verdict("weak" if fails else "unproven", add)
+    if count is not None and count < _ENOUGH_PHOTOS:
+        return verdict("weak" if margin < _NARROW_MARGIN else "unproven", add)
+    if margin < _NARROW_MARGIN:
+        return verdict("weak", "add photos that show the difference, or merge equal classes")
+    if margin >= _CLEAR_MARGIN:
+        facts.append("well apart from the other classes")
+        return verdict("ready")
+    return verdict("unproven", f"check it with {_ENOUGH_SCORED} test photos from another occasion")
+
+
+def readiness_by_class(
+    version: Version, support: Support | None, scores: Mapping[int, Accuracy]
+) -> dict[int, Readiness]:
+    """Judges each class of a version. `support` is its stored head's, and keys are class ids."""
+    labels = {each.id: each.label for each in version.classes}
+    if support is None:
+        return {each: judge(None, math.nan, None, scores.get(each)) for each in labels}
+    judged = {}
+    # Of a merged class's rows, the one with the most photos comes last and stands for it.
+    for row in support.photos.argsort(kind="stable").tolist():
+        if (own := version.rows[row]) is not None:
+            rival, margin = version.rows[support.rival[row]], float(support.margin[row])
+            if rival is None or rival == own:  # the margin was to a class that is gone
+                rival, margin = None, margin if margin >= _CLEAR_MARGIN else math.nan
+            name = None if rival is None else labels[rival]
+            judged[own] = judge(float(support.photos[row]), margin, name, scores.get(own))
+    return judged
