@@ -22,7 +22,7 @@ from everclass.commands import (
     run,
     uploading,
 )
-from everclass.commands.output import ERROR_PREFIX, note
+from everclass.commands.output import ERROR_PREFIX, note, say
 from everclass.parts import naming_missing_parts
 from everclass_core.errors import EverclassError
 from everclass_core.process.telemetry import disable_telemetry
@@ -65,7 +65,7 @@ app.add_typer(reviewing.suspects, name="suspects", rich_help_panel="Edit")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"everclass {VERSION}")
+        say(f"everclass {VERSION}")
         raise typer.Exit
 
 

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
 from everclass_core.errors import Invalid, TooLarge
-from everclass_core.imaging import decoding as images
+from everclass_core.imaging import decoding
 from everclass_core.imaging.decoding import FORMATS, decode
 from everclass_core.settings import Settings
 from tests.support.pictures import encode, noise
@@ -89,7 +89,7 @@ def test_transparency_lies_on_white():
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "RGB", "L"])
 def test_laying_it_on_white_in_strips_changes_no_pixel(monkeypatch, mode):
-    monkeypatch.setattr(images, "_STRIP_PIXELS", 700)
+    monkeypatch.setattr(decoding, "_STRIP_PIXELS", 700)
     pixels = np.random.default_rng(0).integers(0, 4, (45, 70, 4), dtype=np.uint8) * 85
     image = Image.fromarray(pixels).convert(mode)
     keyed = {"transparency": image.getpixel((0, 0))} if mode in ("RGB", "L") else {}
@@ -307,7 +307,7 @@ def test_a_jpeg_may_lack_its_end_marker_and_nothing_else(mode, options):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_suffix_comes_from_the_content(format):
-    assert images.suffix_of(noise(0, format)) == FORMATS[format][0]
+    assert decoding.suffix_of(noise(0, format)) == FORMATS[format][0]
 
 
 def test_an_avif_whose_transparency_states_no_size():

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from everclass_core.errors import Invalid
-from everclass_core.imaging import decoding as images
+from everclass_core.imaging import decoding
 from everclass_core.imaging.decoding import decode
 from everclass_core.process.budget import Budget
 from tests.support.pictures import encode, noise
@@ -16,7 +16,7 @@ PHOTO = Image.new("RGB", (64, 64))
 
 @pytest.fixture
 def budget(monkeypatch):
-    monkeypatch.setattr(images, "_BUDGET", budget := Budget(total=2000, exempt_up_to=100))
+    monkeypatch.setattr(decoding, "_BUDGET", budget := Budget(total=2000, exempt_up_to=100))
     return budget
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from everclass.commands.output import AsJson, note, print_json, print_table, progress_bar
+from everclass.commands.output import AsJson, note, print_json, print_table, progress_bar, say
 from everclass.parts import require
 from everclass_core.errors import Invalid
 from everclass_core.settings import GIB, load_settings
@@ -141,12 +141,12 @@ def _print_results(results: "Results") -> None:
             for step in results.steps
         ),
     )
-    print(
+    say(
         f"average {results.average:.2f}, last {results.last:.2f}, "
         f"forgetting {results.forgetting:.2f} (percent, on {results.device})"
     )
     first, added = tenths(results.accuracy_matrix[-1][0]), tenths(results.steps[-1].added)
-    print(f"at the end: the first step's classes {first}, added classes {added}")
+    say(f"at the end: the first step's classes {first}, added classes {added}")
 
 
 def _print_summary(summary: "OverSeeds") -> None:

@@ -18,6 +18,7 @@ from everclass.commands.output import (
     print_table,
     progress_bar,
     report,
+    say,
 )
 from everclass.commands.uploading import FollowLinks, files_to_send
 from everclass_core.api.answers import Prediction, Unclassified
@@ -64,13 +65,13 @@ def classify(
         # A swap may fall between two requests, so each prediction names its own version.
         predictions = [each.model_dump() | {"model_version": version} for version, each in answers]
         errors = {"errors": [each.model_dump() for each in failures]}
-        print(
+        say(
             json.dumps(
                 {"model_version": answers[-1][0], "predictions": predictions} | errors, indent=2
             )
         )
     elif csv_file:
-        print(f"Wrote {csv_file}: {len(answers)} classified, {len(failures)} failed.")
+        say(f"Wrote {csv_file}: {len(answers)} classified, {len(failures)} failed.")
     elif answers:
         print_table(
             ("image", "label", "confidence", "next", "version", "accepted"),

@@ -12,7 +12,7 @@ import typer
 
 from everclass.client import Client
 from everclass.commands.demo_discovery import discover, hold_back_traffic
-from everclass.commands.output import AsJson, Url, accuracy_text, note, print_table
+from everclass.commands.output import AsJson, Url, accuracy_text, note, print_table, say
 from everclass.commands.reviewing import REVIEW_IS_OFF
 from everclass.commands.uploading import FollowLinks, files_to_send, send
 from everclass.commands.waiting import check_outcome, follow
@@ -70,7 +70,7 @@ def demo(
             note(f"The demo can also find a class in traffic. {REVIEW_IS_OFF}\n")
     if as_json:
         rows = [model.model_dump(mode="json") | {"seconds": seconds} for model, seconds in results]
-        print(json.dumps({"steps": rows, "discovery": discovery and asdict(discovery)}, indent=2))
+        say(json.dumps({"steps": rows, "discovery": discovery and asdict(discovery)}, indent=2))
         return
     print_table(
         ("version", "classes", "old", "new", "all", "seconds"),

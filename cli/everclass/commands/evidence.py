@@ -14,6 +14,7 @@ from everclass.commands.output import (
     print_json,
     print_table,
     report,
+    say,
 )
 from everclass.commands.uploading import FollowLinks, LiteralLabels, with_flags
 from everclass.report import rate_text, render_report
@@ -137,17 +138,17 @@ def _print(found: Evidence) -> None:
             for s in ([own, against.other] if against else [own])
         ),
     )
-    print(f"\nVersion {own.version} by class, with 95% intervals:")
+    say(f"\nVersion {own.version} by class, with 95% intervals:")
     print_table(
         ("class", "recall", "precision"),
         ((each.label, rate_text(each.recall), rate_text(each.precision)) for each in own.classes),
     )
     if own.confusions:
-        print("\nThe commonest confusions:")
+        say("\nThe commonest confusions:")
         rows = ((each.label, each.taken_for, each.count) for each in own.confusions[:_ROWS])
         print_table(("class", "taken for", "images"), rows)
     if against:
-        print(
+        say(
             f"\nAgainst version {against.other.version}, version {own.version} lost {against.lost} "
             f"images and gained {against.gained} (p = {against.p_value:.2g})."
         )
@@ -166,9 +167,9 @@ def _print(found: Evidence) -> None:
             ),
         )
     if found.traffic:
-        print(
+        say(
             "\nOn kept traffic, which is harder than most, they disagree on "
             f"{rate_text(found.traffic.rate)}."
         )
     if found.notes:
-        print("", *found.notes, sep="\n")
+        say("\n".join(["", *found.notes]))

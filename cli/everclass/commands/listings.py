@@ -11,6 +11,7 @@ from everclass.commands.output import (
     activity,
     print_json,
     print_table,
+    say,
 )
 from everclass_core.records.jobs import Job
 
@@ -22,30 +23,30 @@ def status(url: Url = None, as_json: AsJson = False) -> None:
         model = client.model(found.live_version) if found.live_version else None
     if as_json:
         described = model.model_dump(mode="json") if model else None
-        print(json.dumps(found.model_dump() | {"model": described}, indent=2))
+        say(json.dumps(found.model_dump() | {"model": described}, indent=2))
         return
     if model is None:
-        print("No model yet: `everclass upload FOLDER` or `everclass demo` makes the first.")
+        say("No model yet: `everclass upload FOLDER` or `everclass demo` makes the first.")
     else:
-        print(f"Version {model.version} is live with {len(model.labels)} classes.")
-        print(f"Accuracy: {accuracies_text(model.accuracy) or 'no held-out images yet'}.")
+        say(f"Version {model.version} is live with {len(model.labels)} classes.")
+        say(f"Accuracy: {accuracies_text(model.accuracy) or 'no held-out images yet'}.")
         if promise := model.calibration.promise:
-            print(promise.message)
+            say(promise.message)
         if feedback := accuracies_text(model.feedback):
-            print(f"On feedback: {feedback}.")
+            say(f"On feedback: {feedback}.")
     if found.paused:
-        print("Paused: new versions wait for `everclass promote` or `everclass resume`.")
+        say("Paused: new versions wait for `everclass promote` or `everclass resume`.")
     if found.pending:
         work = "refit its head" if found.pending == "refit" else "score it again"
-        print(f"The catalog has changed: a worker is to {work}.")
+        say(f"The catalog has changed: a worker is to {work}.")
     if found.serving_version:
-        print(f"Serving version {found.serving_version} on {found.provider}.")
+        say(f"Serving version {found.serving_version} on {found.provider}.")
     if found.precision:
         where = f", with {found.engine} on {found.processor or 'a GPU'}"
-        print(f"Precision: {found.precision}{where}. {found.precision_reason}")
+        say(f"Precision: {found.precision}{where}. {found.precision_reason}")
     if found.load_error:
-        print(found.load_error)
-    print(f"Workers: {found.workers}. Open jobs: {found.open_jobs}.")
+        say(found.load_error)
+    say(f"Workers: {found.workers}. Open jobs: {found.open_jobs}.")
 
 
 def jobs(url: Url = None, as_json: AsJson = False) -> None:

@@ -50,7 +50,7 @@ def as_text(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(as_text(text), flush=True)
+    print(as_text(text), flush=True)  # noqa: T201
 
 
 def note(message: str) -> None:

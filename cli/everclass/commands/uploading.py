@@ -18,6 +18,7 @@ from everclass.commands.output import (
     print_json,
     print_table,
     progress_bar,
+    say,
 )
 from everclass.commands.waiting import check_outcome, follow
 from everclass.packing import Source
@@ -79,7 +80,7 @@ def upload(
         job = follow(client, batch.job) if wait else None
         if as_json:
             result = {"result": job.model_dump(mode="json")} if job else {}
-            print(json.dumps(batch.model_dump(mode="json") | result, indent=2))
+            say(json.dumps(batch.model_dump(mode="json") | result, indent=2))
         if job:
             check_outcome(job)
         else:
@@ -88,7 +89,7 @@ def upload(
         if job and job.state == "succeeded" and not as_json and client.status().live_version:
             model = client.model()
             accuracy = accuracies_text(model.accuracy) or "no held-out images yet"
-            print(f"Version {model.version} is live with {len(model.labels)} classes: {accuracy}.")
+            say(f"Version {model.version} is live with {len(model.labels)} classes: {accuracy}.")
 
 
 def files_to_send(folder: Path, follow_links: bool) -> list[Path]:
@@ -138,7 +139,7 @@ def _print_receipt(batch: Receipt) -> None:
         f"{len(batch.skipped)} skipped."
     )
     title = "Dry run, nothing stored" if batch.dry_run else f"Batch {batch.id}, job {batch.job}"
-    print(f"{title}: {counts}", *(each.describe() for each in batch.sources), sep="\n", flush=True)
+    say("\n".join([f"{title}: {counts}", *(each.describe() for each in batch.sources)]))
     print_table(("class", "train", "test"), ((x.label, x.train, x.test) for x in batch.found))
 
 

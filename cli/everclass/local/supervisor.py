@@ -17,7 +17,7 @@ import httpx
 from pydantic import SecretStr
 from redis import RedisError
 
-from everclass.commands.output import ERROR_PREFIX
+from everclass.commands.output import ERROR_PREFIX, say
 from everclass.local.child import Child
 from everclass.local.redis_server import redis_command
 from everclass_core.errors import Conflict, Invalid, Unavailable
@@ -48,7 +48,7 @@ def run_up(settings: Settings, data: Path, host: str, port: int) -> None:
             url = supervisor.start_roles(ip, port)
         except _Stopped:
             return
-        print(f"Everclass is ready at {url} (data and logs in {data}; Ctrl-C stops it)", flush=True)
+        say(f"Everclass is ready at {url} (data and logs in {data}; Ctrl-C stops it)")
         supervisor.watch()
 
 
@@ -141,7 +141,7 @@ class _Supervisor:
         serve = [*everclass, "serve", "--host", ip, "--port", str(port)]
         self._spawn({"service": serve, "worker": [*everclass, "worker"]})
         if not len(self._index.bases):
-            print("First start: fetching and exporting the backbone...", flush=True)
+            say("First start: fetching and exporting the backbone...")
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(ip, ip)
         url = str(httpx.URL(scheme="http", host=reachable, port=port))
         self._await(lambda: self._worker_name in self._index.heartbeats.living_workers())
@@ -154,7 +154,7 @@ class _Supervisor:
         while not self._stop.wait(0.2):
             for child in self._children:
                 if child.keep_running():
-                    print(f"The {child.name} ended; restarting it (see {child.log})", flush=True)
+                    say(f"The {child.name} ended; restarting it (see {child.log})")
 
     def _spawn(self, commands: dict[str, list[str]]) -> None:
         """Those started together stop together, and before those started earlier."""

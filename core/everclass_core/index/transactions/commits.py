@@ -29,7 +29,7 @@ class CommitOutcome(Enum):
     BUSY = auto()  # others are ahead of it: wait for a turn, then send it again
 
 
-class _Entry(BaseModel):
+class _JournalEntry(BaseModel):
     transaction: str
     wrote: Footprint
 
@@ -85,7 +85,7 @@ class Commit:
         for key, pending in writes.items():
             pending.queue(pipeline, self._keyspace.prefix + key)
         pipeline.set(self._counter, number)
-        entry = _Entry(transaction=self._id, wrote=wrote)
+        entry = _JournalEntry(transaction=self._id, wrote=wrote)
         pipeline.hset(self._journal, number, entry.model_dump_json())
         pipeline.hdel(self._journal, number - _ENTRIES_KEPT)
         pipeline.execute()
@@ -101,7 +101,7 @@ class Commit:
         for number, text in zip(numbers, redis.hmget(self._journal, numbers), strict=True):
             if text is None and number == self._sent_as:
                 raise ConnectionError("it was away too long to tell whether a write arrived")
-            entry = text and _Entry.model_validate_json(text)
+            entry = text and _JournalEntry.model_validate_json(text)
             if entry and entry.transaction == self._id:
                 return CommitOutcome.DONE
             if not entry or self._keyspace.has_read(entry.wrote):

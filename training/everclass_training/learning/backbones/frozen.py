@@ -10,10 +10,10 @@ from everclass_training.learning.backbones.contract import Top
 
 
 def split_nothing(model: Any, *, patch_mean: bool) -> tuple[nn.Module, Top]:
-    return _Embedder(model, patch_mean), _UnitLength()
+    return _WholeTrunk(model, patch_mean), _UnitLength()
 
 
-class _Embedder(nn.Module):
+class _WholeTrunk(nn.Module):
     def __init__(self, model: Any, patch_mean: bool) -> None:
         super().__init__()
         self.model = model

@@ -27,7 +27,7 @@ _CLASS_SIZE_FOR_A_WARNING = 8
 
 
 @dataclass(frozen=True, slots=True)
-class _Labelled:
+class _AuditedImage:
     digest: str
     class_id: int
     batch: int
@@ -91,7 +91,7 @@ class Auditor:
             if margins[at] > 0
         ]
 
-    def _labelled_images(self) -> dict[str, _Labelled]:
+    def _labelled_images(self) -> dict[str, _AuditedImage]:
         """Outside a transaction, which feedback would undo. Any change outdates the basis."""
         catalog = Catalog(self._index)
         in_use = {batch.id for batch in catalog.batches_in_use()}
@@ -100,7 +100,7 @@ class Auditor:
         for digest, image in self._index.images.scan():
             if batch := deciding_batch(image, in_use.intersection(image.class_by_batch)):
                 class_id = image.class_by_batch[batch]
-                found[digest] = _Labelled(
+                found[digest] = _AuditedImage(
                     digest, class_id, batch, heirs.get(image.confirmed_as or 0) == class_id
                 )
         return found

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
+from tests.unit.test_graph import dynamic_int8
 
 from everclass_core.errors import Invalid
 from everclass_core.inference.engine import Engine
@@ -18,7 +19,6 @@ from everclass_serving.inference.queue import InferenceQueue
 from tests.support.pictures import encode
 from tests.support.processes import eventually
 from tests.support.state import IDENTITY
-from tests.unit.test_graph import dynamic_int8
 
 
 class Recorder:

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from everclass_core.errors import Unavailable
-from everclass_core.inference import engine as graph
+from everclass_core.inference import engine
 from everclass_core.inference.engine import CPU, CUDA, CUDA_BATCH_SIZES, Engine
 from tests.support.state import IDENTITY
 
@@ -27,7 +27,7 @@ def dynamic_int8():
 
 def pretend_driver(monkeypatch, *, libraries):
     """Returns a list that gets the threads and the batch size of each run."""
-    noted, real = [], graph._session
+    noted, real = [], engine._session
 
     def session(onnx, cuda, threads):
         made = real(onnx, False, threads)
@@ -40,8 +40,8 @@ def pretend_driver(monkeypatch, *, libraries):
         made.get_providers, made.run = lambda: [CUDA if cuda and libraries else CPU], noting
         return made
 
-    monkeypatch.setattr(graph, "_session", session)
-    monkeypatch.setattr(graph, "gpu_present", lambda: True)
+    monkeypatch.setattr(engine, "_session", session)
+    monkeypatch.setattr(engine, "gpu_present", lambda: True)
     return noted
 
 
@@ -72,8 +72,8 @@ def test_int8_beside_a_gpu_says_that_it_runs_on_the_cpu(runs):
 
 def test_a_driver_without_its_libraries_is_no_gpu(monkeypatch):
     pretend_driver(monkeypatch, libraries=False)
-    engine = Engine("auto")
-    assert (engine.has_gpu, engine.load(IDENTITY).provider) == (False, CPU)
+    auto = Engine("auto")
+    assert (auto.has_gpu, auto.load(IDENTITY).provider) == (False, CPU)
     with pytest.raises(Unavailable, match="EVERCLASS_DEVICE=cpu"):
         Engine("cuda").load(IDENTITY)
 
