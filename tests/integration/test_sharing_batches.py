@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from tests.unit.test_graph import dynamic_int8
 
 from everclass_core.inference.loading import LoadedModel
 from tests.support.pictures import COLOURS, shades
 from tests.support.processes import eventually
 from tests.support.service import client_of_own_service
 from tests.support.state import IDENTITY, publish_next, upload
+from tests.unit.test_engine import dynamic_int8
 
 FILES = [*(file for colour in COLOURS for file in shades(colour, range(2))), b"no image"]
 

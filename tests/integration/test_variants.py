@@ -7,7 +7,6 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
-from tests.unit.test_graph import pretend_driver
 
 from everclass import EverclassError
 from everclass_core.blobs.store import Store
@@ -28,6 +27,7 @@ from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, encode, shades, swatch
 from tests.support.processes import eventually
 from tests.support.service import client_of_own_service
+from tests.unit.test_engine import pretend_driver
 
 node = helper.make_node
 

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from tests.unit.test_graph import dynamic_int8
 
 from everclass_core.errors import Invalid
 from everclass_core.inference.engine import Engine
@@ -14,11 +13,12 @@ from everclass_core.inference.loading import LoadedModel
 from everclass_core.process import service_size
 from everclass_core.process.machine import usable_cores
 from everclass_core.settings import Settings
-from everclass_serving.inference import queue as inference
+from everclass_serving.inference import queue as queue_module
 from everclass_serving.inference.queue import InferenceQueue
 from tests.support.pictures import encode
 from tests.support.processes import eventually
 from tests.support.state import IDENTITY
+from tests.unit.test_engine import dynamic_int8
 
 
 class Recorder:
@@ -124,19 +124,19 @@ def test_a_batch_holds_one_version_and_its_failure_spares_the_next():
 
 
 def test_the_images_of_a_batch_are_decoded_side_by_side(monkeypatch):
-    all_four, decode = threading.Barrier(4, timeout=60), inference.decode
+    all_four, decode = threading.Barrier(4, timeout=60), queue_module.decode
 
     def together(data, *limits):
         if [data] != grey(0):
             all_four.wait()
         return decode(data, *limits)
 
-    monkeypatch.setattr(inference, "decode", together)
+    monkeypatch.setattr(queue_module, "decode", together)
     assert answers(InferenceQueue(4, 4, 100), (Recorder(32), grey(1, 2, 3, 4))) == [1, 2, 3, 4]
 
 
 def test_decoding_stays_only_a_little_ahead_of_the_batches(monkeypatch):
-    monkeypatch.setattr(inference, "_MAX_DECODED", 4)
+    monkeypatch.setattr(queue_module, "_MAX_DECODED", 4)
     queue, model, busy = InferenceQueue(1, 1, 100), Recorder(32), Recorder(32, held=True)
     found = answers(
         queue, (model, grey(*range(99))), ahead=busy, until=lambda: len(queue._decoded) >= 3

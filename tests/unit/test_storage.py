@@ -11,7 +11,7 @@ from everclass_core.blobs.files import Blobs
 from everclass_core.cache import arrays
 from everclass_core.cache.arrays import ArrayCache, trim
 from everclass_core.errors import Unavailable
-from everclass_core.process.leftovers import remove_unfinished_writes, scratch_folder
+from everclass_core.process.leftovers import scratch_folder
 from everclass_training.learning.phases.checkpoint import Checkpoint
 
 
