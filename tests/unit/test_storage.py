@@ -103,7 +103,7 @@ def test_a_write_that_a_kill_cut_short_goes_once_it_is_old(tmp_path):
     new.touch()
     os.utime(old, (0, 0))
     os.utime(path, (0, 0))
-    remove_unfinished_writes(tmp_path.as_uri(), "test")
+    Blobs(tmp_path.as_uri(), "test").remove_unfinished_writes()
     assert {*path.parent.iterdir()} == {path, new}
 
 
