@@ -1,3 +1,3 @@
 """The release, also where Everclass is not installed as a package, as in a Bento."""
 
-VERSION = "0.1.0"
+VERSION = "0.3.0"
