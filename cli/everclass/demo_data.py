@@ -13,7 +13,7 @@ _TRAINING_DIGITS, _TEST_DIGITS = 30, 15
 
 @dataclass(frozen=True)
 class DemoClass:
-    """Its files, by the names under which they are uploaded."""
+    """A class's files, by the names under which they are uploaded."""
 
     train: dict[str, Source]
     test: dict[str, Source] = field(default_factory=dict)

@@ -28,7 +28,7 @@ def require(part: Part) -> None:
 
 @contextmanager
 def naming_missing_parts() -> Iterator[None]:
-    """For a command that imports a part's libraries without having called `require`."""
+    """Turns a failed import of a part's libraries into advice on what to install."""
     try:
         yield
     except ModuleNotFoundError:

@@ -41,7 +41,7 @@ def label_identity(label: str) -> str:
 
 
 def label_look(label: str) -> str:
-    """Its identity without unseen characters, and with one plain space for any white space."""
+    """A label's identity without unseen characters, and with a plain space for white space."""
     if not label.isascii():
         seen = (x for x in _SELECTORS.sub("", label) if unicodedata.category(x) != "Cf")
         label = "".join(" " if x in _BLANK_SIGNS else x for x in seen)
@@ -71,7 +71,7 @@ class ByLabel(UserDict[str, T]):
 
 
 def trim(text: str) -> str:
-    """Without white space and unseen characters at its ends."""
+    """Takes white space and unseen characters off the ends."""
     if text.isascii():
         return text.strip()
     return _LEADING.sub("", _LEADING.sub("", text, count=1)[::-1], count=1)[::-1]

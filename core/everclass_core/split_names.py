@@ -17,7 +17,7 @@ _BESIDE_A_SPLIT = re.compile(
 
 @lru_cache(4096)
 def words(name: str) -> tuple[str, ...]:
-    """`trainLabels_2` has `train` and `labels`."""
+    """Splits a name into words: `trainLabels_2` has `train` and `labels`."""
     return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 

@@ -17,11 +17,12 @@ from everclass_core.labels import ByLabel
 
 class ClassCalls(Connection):
     def classes(self, *, unused: bool = False) -> list[ClassInfo]:
-        """With `unused`, also those whose images are all withdrawn or deleted."""
+        """Lists the classes: with `unused`, also those whose images are all withdrawn or
+        deleted."""
         return self._list(Page[ClassInfo], "classes", unused=unused)
 
     def find_class(self, which: int | str) -> ClassInfo:
-        """By its id, or by its label or an alias. The methods below take either."""
+        """Finds a class by its id, label or alias. The methods below take any of those."""
         if isinstance(which, int):
             return self._call(ClassInfo, "GET", f"classes/{which}")
         classes = self.classes(unused=True)
@@ -41,12 +42,13 @@ class ClassCalls(Connection):
         return self._call(EditedClass, "DELETE", self._class_route(which))
 
     def set_metadata(self, which: int | str, metadata: Metadata) -> EditedClass:
-        """It replaces what the class has, and is returned with its predictions."""
+        """Replaces a class's metadata, which is returned with its predictions."""
         body = {"metadata": metadata}
         return self._call(EditedClass, "PATCH", self._class_route(which), json=body)
 
     def import_metadata(self, table: str | Path, *, encoding: str | None = None) -> MetadataImport:
-        """From a CSV with a `label` column. Keys that it lacks stay; an empty cell deletes one."""
+        """Sets metadata from a CSV with a `label` column. Keys that it lacks stay; an empty cell
+        deletes one."""
         check_readable(Path(table))
         return self._call(
             MetadataImport,

@@ -27,7 +27,7 @@ class ClassifyingCalls(Connection):
     def classify_files(
         self, files: Sequence[Path], *, top_k: int = 5
     ) -> Iterator[tuple[int, Prediction] | Unclassified]:
-        """For each file in turn, the version and its answer; a bad file costs only its own."""
+        """Yields each file's version and answer. A bad file costs only its own."""
         for start in range(0, len(files), _FILES_IN_A_REQUEST):
             yield from self._classify_or_split(files[start : start + _FILES_IN_A_REQUEST], top_k)
 

@@ -25,7 +25,10 @@ class Connection:
     def __init__(
         self, url: str | None = None, *, api_key: str | None = None, actor: str | None = None
     ) -> None:
-        """`actor` is the name under which the log records this client's actions."""
+        """Connects to a service.
+
+        `actor` is the name under which the log records this client's actions.
+        """
         self.url = url or os.environ.get("EVERCLASS_URL") or DEFAULT_URL
         if "://" not in self.url:
             self.url = f"http://{self.url}"

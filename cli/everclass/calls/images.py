@@ -31,8 +31,11 @@ class ImageCalls(ClassCalls):
     def delete_image(
         self, image: str, *, erase: bool = False, retire: bool = False
     ) -> EditedImage | ErasedImage:
-        """`erase` removes it from all that is stored; `retire` also gives up the older versions
-        that derive from it."""
+        """Deletes an image.
+
+        `erase` removes it from all that is stored; `retire` also gives up the older versions that
+        derive from it.
+        """
         if erase or retire:
             params = {"erase": erase, "retire": retire}
             return self._call(ErasedImage, "DELETE", _image_route(image), params=params)

@@ -18,7 +18,8 @@ class LearningCalls(Connection):
     def wait(
         self, job: int, *, quick: bool = False, on_progress: Callable[[Job], None] | None = None
     ) -> Job:
-        """Until the job is neither queued nor running or, with `quick`, has a live quick version.
+        """Waits until the job is neither queued nor running or, with `quick`, has a live quick
+        version.
 
         Sits out a minute's outage.
         """
@@ -72,7 +73,10 @@ class LearningCalls(Connection):
         return self._call(Status, "POST", "resume")
 
     def rebuild(self, recipe: str | dict[str, Any] | None = None) -> Job:
-        """`recipe` is a built-in one's name, or the tables of a recipe file."""
+        """Trains again from the start.
+
+        `recipe` is a built-in one's name, or the tables of a recipe file.
+        """
         return self._call(Job, "POST", "rebuild", json={"recipe": recipe})
 
     def log(self) -> list[LogEntry]:

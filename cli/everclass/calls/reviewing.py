@@ -39,7 +39,7 @@ class ReviewCalls(LearningCalls):
         return self._call(Dismissed, "POST", "review/dismiss", json={"images": [*images]})
 
     def feedback_on_kept(self, image: str, label: str, *, learn: bool = True) -> Feedback:
-        """As `feedback`, for a prediction's `id`."""
+        """Gives feedback on a kept image, by its prediction's `id`."""
         params = {"image": image, "label": label, "learn": learn}
         return self._call(Feedback, "POST", "feedback", params=params)
 
@@ -48,11 +48,11 @@ class ReviewCalls(LearningCalls):
         return self._when_analysed(SuspectPage, "suspects", wait).items
 
     def confirm(self, images: Iterable[str]) -> Confirmed:
-        """Their labels are right, so they are suspected no more."""
+        """Marks the images' labels as right, so that they are suspected no more."""
         return self._call(Confirmed, "POST", "suspects/confirm", json={"images": [*images]})
 
     def _when_analysed(self, page_type: type[_Analysed], route: str, wait: float) -> _Analysed:
-        """One page holds all that a worker stores."""
+        """Fetches an analysis. One page holds all that a worker stores."""
         deadline = time.monotonic() + wait
         while True:
             page = self._call(page_type, "GET", route, params={"limit": 1000})

@@ -116,7 +116,7 @@ def check(
 def _places(
     settings: Settings, place: str | None, others: list[str], advice: str, *, has_own: bool
 ) -> dict[str, str | None]:
-    """By namespace. A data folder goes whole, unless one of its namespaces is asked for."""
+    """Gives each namespace's place. A data folder goes whole, unless one namespace is asked for."""
     asked = load_settings()
     if others and (asked.redis_url or "namespace" in asked.model_fields_set):
         note(f"warning: The namespaces {', '.join(others)} are left out: {advice}.")

@@ -74,7 +74,7 @@ def report_edit(edited: EditedClass | EditedImage, as_json: bool, text: str) -> 
 
 
 def pass_on(context: typer.Context, url: str | None, as_json: bool) -> bool:
-    """True if a subcommand follows. Flags given before it must reach it, and not be lost."""
+    """Hands the flags to the subcommand, and says whether there is one."""
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"as_json": as_json}}
         if url:

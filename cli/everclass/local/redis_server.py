@@ -8,7 +8,7 @@ from everclass_core.errors import Unavailable
 
 
 def redis_command(folder: Path, socket: Path) -> list[str]:
-    """No TCP port: only those who can enter the socket's folder can reach it."""
+    """The command that starts Redis, on a socket that only its folder's owner can reach."""
     settings = {
         "dir": str(folder),
         "port": "0",

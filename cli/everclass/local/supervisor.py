@@ -157,7 +157,7 @@ class _Supervisor:
                     say(f"The {child.name} ended; restarting it (see {child.log})")
 
     def _spawn(self, commands: dict[str, list[str]]) -> None:
-        """Those started together stop together, and before those started earlier."""
+        """Starts children. They stop together, and before those started earlier."""
         together: list[Child] = []
         self._cleanup.callback(partial(_stop_all, together))
         for name, command in commands.items():

@@ -43,7 +43,10 @@ class ClassCount(Record):
 
 
 class Receipt(Batch):
-    """In a dry run nothing is stored, `id` and `job` are 0, and the rest says what would happen."""
+    """The answer to an upload.
+
+    In a dry run nothing is stored, `id` and `job` are 0, and the rest says what would happen.
+    """
 
     dry_run: bool = False
     found: list[ClassCount] = Field(

@@ -68,7 +68,7 @@ class Blobs:
         return data
 
     def get_many(self, digests: Iterable[str]) -> Iterator[bytes]:
-        """In the order given, with the next few already on their way."""
+        """Reads blobs in the order given, with the next few already on their way."""
         pending: deque[Future[bytes]] = deque()
         with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
             for digest in digests:

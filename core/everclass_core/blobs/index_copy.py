@@ -26,7 +26,7 @@ def write_copy(place: Blobs, content: dump.Dump) -> None:
 
 
 def read_copy(place: Blobs) -> dump.Dump | None:
-    """None if there is none."""
+    """Reads the copy of an index, if there is one."""
     found = False
     for packed in filter(None, map(place.read, _NAMES)):
         found, copy = True, None
@@ -69,14 +69,14 @@ def save_copy_without_a_worker(store: Store) -> None:
 
 
 def replace_copy(store: Store, content: dump.Dump) -> None:
-    """From then on, the store belongs to the index that `content` is of."""
+    """Writes a copy of an index, to which the store belongs from then on."""
     write_copy(store, content)
     store.set_stamp(mark_of(dump.state_in(content)))
 
 
 @contextmanager
 def copying(store: Store) -> Iterator[None]:
-    """One process at a time, so that an older copy does not replace a newer one."""
+    """Lets one process copy at a time, so that an older copy does not replace a newer one."""
     with store.index.copied.lock() as hold:
         while not hold():
             time.sleep(0.05)

@@ -41,7 +41,7 @@ class Store(Blobs):
         self._trusted_until = 0.0
 
     def put(self, data: bytes) -> str:
-        """Also pins the blob against the collector."""
+        """Writes a blob, and pins it against the collector."""
         self.verify_lately()
         self.index.pins.pin(digest_of(data))
         return super().put(data)
@@ -83,7 +83,7 @@ class Store(Blobs):
         self.write(_STAMP, mark.model_dump_json().encode())
 
     def _fits_the_index(self) -> bool:
-        """For a store without a stamp: it has the index's images, or else nothing but its model."""
+        """Whether a store without a stamp has the index's images, or else nothing but its model."""
         index = self.index
         in_use = (digest for digest, image in index.images.scan() if image.class_by_batch)
         if tried := list(islice(in_use, _IMAGES_TRIED)):

@@ -80,7 +80,7 @@ def forget(root: Path, keys: set[str]) -> None:
 
 @contextmanager
 def untrimmed(root: Path) -> Iterator[None]:
-    """While this lasts, `trim` leaves `root` alone, in every thread and process."""
+    """Keeps `trim` away from `root` while it lasts, in every thread and process."""
     with _lock_file(root) as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         yield

@@ -24,7 +24,7 @@ _ORIENTATION = ExifTags.Base.Orientation
 
 
 def load_in_eight_bits(image: Image.Image, data: bytes) -> Image.Image:
-    """`image` is `data`, opened but not loaded."""
+    """Loads an image at eight bits a sample. `image` is `data`, opened but not loaded."""
     tiles = list(getattr(image, "tile", ()))
     if tiles and tiles[0].codec_name == "ppm":
         return _read_ppm(image, data, tiles[0].offset, maximum=tiles[0].args[1])
@@ -50,7 +50,7 @@ def load_in_eight_bits(image: Image.Image, data: bytes) -> Image.Image:
 
 
 def read_tiff(data: bytes, check_size: Callable[[int, int], None]) -> Image.Image | None:
-    """One of floats or of 32 bits a sample, of which Pillow reads only some; else None."""
+    """Reads a TIFF of floats or of 32 bits a sample, as Pillow often cannot; else None."""
     try:
         page = tifffile.TiffFile(io.BytesIO(data)).pages.first
         bits, channels = int(page.bitspersample), int(page.samplesperpixel)

@@ -12,7 +12,7 @@ _PROBE = np.stack(np.meshgrid(*[np.arange(0, 256, 51, dtype=np.uint8)] * 3), -1)
 
 
 def to_srgb(image: Image.Image, profile: object) -> Image.Image:
-    """`image` is RGB or CMYK. A profile that is damaged or made for other inks is ignored."""
+    """Converts RGB or CMYK to sRGB. A profile that is damaged or for other inks is ignored."""
     if isinstance(profile, bytes) and len(profile) <= _MAX_PROFILE_BYTES:
         mode = _MODES.get(profile[16:20])
         fits = mode == image.mode or (mode == "L" and _is_grey(image))
@@ -27,7 +27,7 @@ def _is_grey(image: Image.Image) -> bool:
 
 @functools.lru_cache(maxsize=8)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for the many profiles that are sRGB under some name, so they change no pixel."""
+    """The conversion to sRGB, or None for the many profiles that are sRGB under some name."""
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")

@@ -131,7 +131,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _truncated_or_damaged(detail: str) -> Invalid:
-    """Most decoders cannot tell the two apart."""
+    """The error for a truncated or damaged file, which most decoders cannot tell apart."""
     return Invalid("bad_image", f"the image is truncated or damaged ({detail}): copy it again")
 
 
@@ -146,7 +146,7 @@ def squash(image: Image.Image, size: int) -> Pixels:
 
 
 def _on_white(image: Image.Image) -> Image.Image:
-    """In strips, since the whole at once would take three more copies of it."""
+    """Lays an image on white, in strips: the whole at once would take three more copies of it."""
     flat, rows = Image.new("RGB", image.size), max(1, _STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height))).convert("RGBA")

@@ -13,10 +13,8 @@ def is_clutter(name: str) -> bool:
 
 
 def files_under(folder: Path, *, except_links: Callable[[Path], bool] | None = None) -> list[Path]:
-    """Sorted, without clutter. Links are followed, each linked folder once.
-
-    A link to a folder for which `except_links` holds is listed like a file instead.
-    """
+    """Lists files in order, without clutter. Each linked folder is followed once. A link to a
+    folder for which `except_links` holds is listed like a file instead."""
     files: list[Path] = []
     visited = set()
     for parent, children, names in os.walk(folder, followlinks=True):

@@ -46,7 +46,7 @@ def identify(tx: Transaction) -> Mark:
 
 
 def _identity_of(state: State) -> str | None:
-    """Without a stored one it follows from the log, so that an index and its backups agree."""
+    """The stored identity, or else one from the log, so that an index and its backups agree."""
     if identity := state.identity.get():
         return identity
     first = state.log.find(1)

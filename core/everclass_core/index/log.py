@@ -13,7 +13,7 @@ _ENTRIES_AT_A_TIME = 100
 def record(
     tx: Transaction, actor: str, action: str, detail: str, version: int | None = None, **about: str
 ) -> None:
-    """`version` is the one that the action made live, and `about` an edited `image` and `name`."""
+    """Adds to the log. `version` is what went live, and `about` an edited `image` and `name`."""
     number = len(tx.log) + 1
     entry = LogEntry(id=number, actor=actor, action=action, detail=detail, version=version)
     tx.log.put({number: entry.but(**about)})
@@ -22,7 +22,7 @@ def record(
 
 
 def notify(tx: Transaction, notification: Notification) -> None:
-    """It is stored with the change that it tells of, so that no crash can part the two."""
+    """Stores a notification with the change that it tells of, so that no crash parts the two."""
     tx.notifications.put({len(tx.notifications) + 1: notification})
 
 

@@ -48,7 +48,7 @@ class Graph:
         return _in_sizes(self._sizes, batch, lambda part: session.run(None, {self._input: part})[0])
 
     def feed(self, following: "Graph", batch: Array, *, wide: bool = False) -> Array:
-        """`following(self(batch))`, with what passes between them left on a GPU."""
+        """Computes `following(self(batch))`, with what passes between them left on a GPU."""
         if not (self.on_cuda and following.on_cuda):
             return following(self(batch, wide=wide), wide=wide)
         return _in_sizes(self._sizes, batch, functools.partial(self._feed_on_cuda, following))

@@ -90,7 +90,7 @@ def copy_blob(source: Blobs, target: Blobs, digest: str) -> str | None:
 
 
 def summarise(index: Index, state: State, bad: set[str], missing: set[str]) -> Summary:
-    """`bad` could not be read, and the copy lacks `missing`. Workers are told of the first."""
+    """Sums up a copy that lacks `missing`, and tells workers of `bad`, which could not be read."""
     damaged = describe(state, bad)
     DamageReports(index).add([each.blob for each in damaged if each.derived])
     return Summary(

@@ -26,7 +26,7 @@ class Findings(Record):
 def check_blobs(
     index: Index, blobs: Store, show: Show, *, repair: bool = False, source: str | None = None
 ) -> Findings:
-    """`source` is a backup from which to copy bad blobs first."""
+    """Reads every needed blob. `source` is a backup from which to copy bad ones first."""
 
     def on_progress(done: int, total: int) -> None:
         show("checking", done / total)

@@ -153,7 +153,7 @@ def _delete_files(settings: Settings, index: Index, blobs: Store, erasure: Erasu
 
 
 def _is_recent(settings: Settings, erasure: Erasure) -> bool:
-    """Its request may still be at work, and so may a phase that it stopped."""
+    """Whether an erasure's request, or a phase that it stopped, may still be at work."""
     return abs(utc_now() - erasure.at) < timedelta(seconds=settings.lease_seconds)
 
 

@@ -31,7 +31,7 @@ def usable_cores(limit_file: Path = _CPU_LIMIT) -> int:
 
 @functools.cache
 def processor() -> tuple[str, str]:
-    """Its name, and its instruction sets as far as the system lists them."""
+    """The processor's name, and its instruction sets as far as the system lists them."""
     try:
         text = Path("/proc/cpuinfo").read_text()
     except OSError:
@@ -42,7 +42,7 @@ def processor() -> tuple[str, str]:
 
 
 def give_way(niceness: int) -> None:
-    """For this thread, and the threads and processes that it starts."""
+    """Lowers the priority of this thread, and of the threads and processes that it starts."""
     os.nice(max(0, niceness - os.nice(0)))
 
 

@@ -35,7 +35,7 @@ class Progress(Record):
 
 
 class JobWarning(Record):
-    """`label`, `looks_like` and `share` are set for the code `look_alike`."""
+    """A warning on a job. `label`, `looks_like` and `share` are set for `look_alike`."""
 
     code: str = Field(description="For example `look_alike`. Later releases may add others.")
     message: str

@@ -46,7 +46,7 @@ def list_images(state: State) -> list[ArchivedImage]:
 
 
 def archive(images: list[ArchivedImage], blobs: Blobs) -> Iterator[bytes]:
-    """If a label cannot be a folder's name, a list of files and labels comes too."""
+    """Streams the tar. If a label cannot name a folder, a list of files and labels comes too."""
     taken: set[str] = set()
     folders = {
         label: _unique(_safe(label), "", taken) for label in sorted({i.label for i in images})
@@ -68,7 +68,7 @@ def archive(images: list[ArchivedImage], blobs: Blobs) -> Iterator[bytes]:
 
 
 def _folders_tell_the_labels(folders: dict[str, str]) -> bool:
-    """Not if one had to be renamed, or has a name that uploads give another meaning."""
+    """Whether no folder had to be renamed, or has a name that uploads give another meaning."""
     return all(label == folder and not is_reserved(label) for label, folder in folders.items())
 
 
@@ -85,7 +85,7 @@ def _safe(name: str) -> str:
 
 
 def _unique(stem: str, suffix: str, taken: set[str]) -> str:
-    """Also where the file system ignores case."""
+    """Makes a name that is not taken, also where the file system ignores case."""
     name = stem + suffix
     while label_identity(name) in taken:
         stem += f"-{len(taken)}"

@@ -52,7 +52,7 @@ class Scenes:
         self._count = 0
 
     def admit(self, point: Floats, version: Version) -> bool:
-        """False for one more image of a scene that has enough."""
+        """Whether to keep an image: not one more of a scene that has enough."""
         if (space := embedding_space(version)) != self._space:
             self._space, self._count = space, 0
             self._points = np.zeros((_SCENES_REMEMBERED, len(point)), np.float32)
@@ -83,7 +83,7 @@ class Observer:
             threading.Thread(target=self._keep_offers, name="observer", daemon=True).start()
 
     def offer(self, offer: Offer) -> None:
-        """From the event loop."""
+        """Hands an image over from the event loop."""
         if not self._settings.review_size:
             return
         size, waiting = len(offer.data), self._bytes_offered - self._bytes_handled

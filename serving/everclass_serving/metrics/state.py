@@ -15,7 +15,7 @@ from everclass_core.review import Review
 
 class StateMetrics:
     def __init__(self, index: Index, review: Review, *, named: bool = True) -> None:
-        """Without `named`, classes go by their ids, for callers who have no key."""
+        """Reads the state. Without `named`, classes go by their ids, for callers with no key."""
         self._named = named
         self._review = review
         self._index = index

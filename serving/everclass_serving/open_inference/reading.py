@@ -97,7 +97,7 @@ def _files(tensor: Input, binary: memoryview) -> list[bytes]:
 
 
 def _pixel_files(tensor: Input, binary: memoryview) -> list[bytes]:
-    """Each image of a UINT8 tensor as a PPM or PGM file, so that it takes the path of any other."""
+    """Makes each image of a UINT8 tensor a PPM or PGM file, to take the path of any other."""
     _check_count(tensor, math.prod(tensor.shape[:-3]))
     try:
         values = np.frombuffer(binary or bytes(_flatten(tensor.data or [])), np.uint8)

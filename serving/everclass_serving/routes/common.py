@@ -41,7 +41,7 @@ class Paging:
         return list(table.many(numbers).values()), cursor
 
     def numbers(self, count: int) -> tuple[range, str | None]:
-        """Of the rows 1 to `count`, those on the page; and the next page's cursor."""
+        """The page's share of the rows 1 to `count`, and the next page's cursor."""
         if self._step > 0:
             remaining = range(self._first or 1, count + 1)
         else:
@@ -70,7 +70,7 @@ Actor = Annotated[str, Depends(_actor)]
 
 
 def follow_up(context: Context) -> None:
-    """After an operator's action: serve its result before answering, and let a worker go on."""
+    """Serves the result of an operator's action before answering, and lets a worker go on."""
     context.switcher.catch_up()
     context.metadata.catch_up()
     wake_worker(context.celery)

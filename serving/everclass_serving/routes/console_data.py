@@ -23,7 +23,7 @@ _MAX_VERSIONS_IN_A_PAGE = 50  # each may have a thousand classes to parse
 
 @router.post("/thumbnail")
 async def make_thumbnail(request: Request, context: Ctx) -> Response:
-    """For a photo that the service reads and a browser does not, such as HEIC. It is not kept."""
+    """A thumbnail of a photo that a browser cannot show, such as HEIC. It is not kept."""
     ((_, data), *_), _ = await read_images(request, context)
     limit = context.settings.max_image_pixels
     jpeg = await to_thread.run_sync(lambda: thumbnail(data, max_pixels=limit), limiter=_DECODING)
@@ -56,7 +56,7 @@ def list_losses(context: Ctx, id: Number) -> list[str]:
 def list_duplicates(
     context: Ctx, id: Number, cursor: str = "", limit: Limit = 100
 ) -> Page[Skipped]:
-    """Those of its images that an earlier batch sent, under the names that they have there."""
+    """A batch's images that an earlier batch sent, under the names that they have there."""
 
     def read(state: State) -> Page[Skipped]:
         roles = (state.batch_images(id, held_out=role).all() for role in (False, True))

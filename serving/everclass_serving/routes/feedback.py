@@ -24,7 +24,7 @@ Learn = Annotated[bool, Query(description="Also keep it, to be learned in a grou
 
 
 def _storing_since(context: Ctx, learn: Learn = True) -> Iterator[Mark | None]:
-    """From before the image is read, so that an erasure meanwhile holds. None if it is not kept."""
+    """Marks the moment before an image is read, so that an erasure meanwhile holds."""
     with receiving(context.blobs) if learn else nullcontext() as began:
         yield began
 

@@ -47,7 +47,7 @@ def get_file(context: Ctx, id: str) -> Response:
 
 @router.get("/{id}/thumbnail", response_class=Response, responses={200: {"content": {_JPEG: {}}}})
 def get_thumbnail(context: Ctx, id: str) -> Response:
-    """Small, and squashed to a square as the model sees it."""
+    """An image's thumbnail, squashed to a square as the model sees it."""
     Catalog(context.index).stored_image(id)
     return Response(thumbnail(context.blobs.get(id)), media_type=_JPEG, headers=_NOT_KEPT)
 
@@ -95,7 +95,7 @@ def live_exemplars(state: State) -> set[str]:
 def describe_images(
     state: State, images: Mapping[str, StoredImage], exemplars: set[str]
 ) -> list[ImageInfo]:
-    """Those that are in use."""
+    """Describes those of the images that are in use."""
     catalog = Catalog(state)
     return [
         ImageInfo(

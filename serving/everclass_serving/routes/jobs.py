@@ -12,7 +12,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 @router.get("")
 def list_jobs(context: Ctx, paging: Paged) -> Page[Job]:
-    """One for each batch and each rebuild."""
+    """The jobs: one for each batch and each rebuild."""
     found, cursor = paging.of(context.index.jobs)
     context.switcher.catch_up()
     return Page(items=[with_progress(context.index, job) for job in found], next=cursor)

@@ -114,13 +114,13 @@ async def get_config(context: Ctx, version: _Wanted) -> ModelConfig:
 
 @probes.get("/health/live")
 async def is_server_live() -> ServerLive:
-    """As /livez."""
+    """Whether the process lives, as /livez says."""
     return ServerLive(live=True)
 
 
 @probes.get("/health/ready")
 async def is_server_ready(context: Ctx) -> ServerReady:
-    """As /readyz: also before there is a model, since uploads must reach the service."""
+    """Whether the service is ready, as /readyz says: it is so before there is a model too."""
     await is_ready(context)
     return ServerReady(ready=True)
 

@@ -83,5 +83,5 @@ def get_kept_file(context: Ctx, id: str) -> Response:
 
 @router.get("/{id}/thumbnail", response_class=Response, responses={200: {"content": {_JPEG: {}}}})
 def get_kept_thumbnail(context: Ctx, id: str) -> Response:
-    """Small, and squashed to a square as the model sees it."""
+    """A kept image's thumbnail, squashed to a square as the model sees it."""
     return Response(thumbnail(context.review.get(id)[1]), media_type=_JPEG, headers=_UNCACHED)

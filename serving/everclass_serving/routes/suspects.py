@@ -29,6 +29,6 @@ def list_suspects(context: Ctx, cursor: Position = 1, limit: Limit = 100) -> Sus
 
 @router.post("/confirm")
 def confirm_labels(context: Ctx, actor: Actor, body: ImageIds) -> Confirmed:
-    """Their labels are right: they are not suspected again unless they get another."""
+    """Mark labels as right: the images are not suspected again unless they get another."""
     suspects.confirm(context.index, body.images, actor)
     return Confirmed(confirmed=len(set(body.images)))

@@ -41,7 +41,7 @@ class Contents:
             self._survey()  # only a link's name may show that its file is a label file
 
     def files(self) -> Iterator[tuple[list[PurePosixPath], PackedFile]]:
-        """Each file under all its names, its own first."""
+        """Yields each file under all its names, its own first."""
         for path, entry in self._entries():
             if entry.link is None or path not in self._followed:
                 yield self._names(path), entry
@@ -85,7 +85,7 @@ class Contents:
         return 0
 
     def _is_image(self, entry: PackedFile) -> bool:
-        """For a file whose name does not say."""
+        """Whether a file whose name does not say is an image."""
         if entry.size > self._settings.max_image_bytes:
             return False
         with shared_memory(self._settings).holding(entry.size), suppress(Invalid):

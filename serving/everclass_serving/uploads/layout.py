@@ -102,7 +102,7 @@ class Layout:
                 raise _unread(path, files.unused[path])
 
     def _refuse_doubtful_folder(self, images: list[PurePosixPath]) -> None:
-        """One folder may be a class, or merely hold images whose labels are elsewhere."""
+        """Refuses a single folder that may be a class, or merely hold images labelled elsewhere."""
         classes = set(map(label_look, set(self.labels.values())))
         if len(classes) > 1 or not images:
             return

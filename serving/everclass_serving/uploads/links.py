@@ -12,7 +12,8 @@ Parts = tuple[str, ...]
 def follow_links(
     files: Collection[PurePosixPath], links: Mapping[PurePosixPath, str]
 ) -> Iterator[tuple[PurePosixPath, PurePosixPath, PurePosixPath | None]]:
-    """Each link, a name that it gives, and the file of that name; None where it names a folder.
+    """Yields each link, a name that it gives, and the file of that name; None where it names a
+    folder.
 
     Linked folders can multiply names without end, so the caller counts them and stops.
     """
@@ -36,7 +37,7 @@ def follow_links(
 
 
 def _resolve(parts: Parts, targets: Mapping[Parts, Parts]) -> Parts | None:
-    """None if the path leaves the upload or goes round in circles."""
+    """Follows a path's links; None if it leaves the upload or goes round in circles."""
     place: Parts = ()
     remaining, hops = list(reversed(parts)), 0
     while remaining:

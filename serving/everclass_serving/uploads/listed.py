@@ -53,7 +53,7 @@ class Listed:
         self._doubt_values()
 
     def _labelling(self, files: list[LabelFile]) -> list[LabelFile]:
-        """Those with labels. Raises a file's problem, unless others show that it has none to give.
+        """The files that have labels. Raises a file's problem, unless others show that it has none.
 
         Beside `train.csv`, a `test.csv` has every column but the label, and a table of sizes none.
         """
@@ -140,7 +140,7 @@ class Listed:
 
 
 def _folder_names(files: list[LabelFile], numbers: set[str]) -> dict[str, str]:
-    """If each class number has a folder of its own, as im2rec and Caffe's lists have it."""
+    """The classes' names, if each number has a folder of its own, as in Caffe's lists."""
     found = {(y, path.parent.name) for x in files for path, row in x.rows for y in row.labels}
     pairs = [(x, y) for x, y in found if y and not (names.is_container(y) or is_plain_split(y))]
     is_whole = len(numbers) > 1 and numbers <= dict(pairs).keys()

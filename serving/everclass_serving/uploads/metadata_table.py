@@ -12,7 +12,7 @@ _LABEL_HEADINGS = ("label", "class")
 
 
 def read_metadata(text: str) -> dict[str, Metadata]:
-    """By label. An empty cell gives None."""
+    """Reads metadata by label. An empty cell gives None."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     _check_size(text.count("\n"), max(map(text.count, _DELIMITERS)))
     for delimiter in _DELIMITERS:

@@ -22,7 +22,7 @@ class Sink(Protocol):
 
 
 def shared_memory(settings: Settings) -> Budget:
-    """All uploads together hold as many bytes of images as one largest image has."""
+    """The budget that all uploads share: as many bytes as one largest image has."""
     return _budget_of(settings.max_image_bytes, trim_above=_LARGE_BYTES)
 
 

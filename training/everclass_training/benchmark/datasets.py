@@ -33,7 +33,7 @@ class Dataset:
 def open_dataset(
     folder: Path, split: str | None, train_per_class: int | None, test_per_class: int | None
 ) -> Dataset:
-    """`split` names the folder to score on. A limit keeps the first images of each class."""
+    """Opens a data set, to score on the folder `split`. A limit keeps a class's first images."""
     sources: dict[str, Source] = {}
 
     def keyed(classes: ByClass, limit: int | None) -> dict[str, list[str]]:

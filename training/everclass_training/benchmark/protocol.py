@@ -40,7 +40,7 @@ def class_groups(classes: int, base: int, increment: int) -> list[range]:
 def draw_shots(
     photos: Sequence[str], shots: int, random: np.random.Generator, *, burst: bool = False
 ) -> list[str]:
-    """Some of a class's photos: any of them, or for a burst those that follow one another."""
+    """Draws some of a class's photos: any, or for a burst those that follow one another."""
     if burst:
         start = int(random.integers(max(0, len(photos) - shots) + 1))
         return list(photos[start : start + shots])

@@ -54,7 +54,7 @@ class Results(BaseModel):
         return round(on_first[0] - on_first[-1], 2)
 
     def with_step(self, confusion: Array, groups: list[range], cost: Cost) -> "Results":
-        """`confusion` counts images by true class (rows) and prediction, for `groups` so far."""
+        """Adds a step. `confusion` counts images by true class (rows) and prediction."""
 
         def accuracy(classes: range) -> float | None:
             images = confusion[classes].sum()

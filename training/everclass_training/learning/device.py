@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def choose_device(wanted: str) -> torch.device:
-    """`wanted` is auto, cpu or cuda."""
+    """Chooses the device for auto, cpu or cuda."""
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not (fault := _cuda_fault()):

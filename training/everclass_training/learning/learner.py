@@ -65,7 +65,7 @@ class Learner:
         return uses_bfloat16(self.device, on_cpu=self.recipe.schedule.bfloat16)
 
     def tensors(self) -> dict[str, Tensor]:
-        """All that phases change; the trunk is not among them."""
+        """The tensors that phases change; the trunk's are not among them."""
         return tensors_of(Network(self.backbone.top, self.head))
 
     def restore(
@@ -155,7 +155,8 @@ class Learner:
         report: Report,
         checkpoint: Checkpoint | None,
     ) -> None:
-        """It runs the top only on the new images, those that it replays, and some probes."""
+        """Runs a phase whose top sees only the new images, those that it replays, and some
+        probes."""
         keys = [*plan.replay, *step.keys[step.exemplar_count :]]
         self._compute([key for key in keys if key not in self.embeddings.computed], inputs, report)
         before = self.embeddings.stacked(step.keys)

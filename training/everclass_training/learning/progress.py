@@ -9,7 +9,7 @@ class Report(Protocol):
 
 
 def silent(stage: str, done: int, total: int, loss: float | None = None) -> None:
-    """For callers who do not watch."""
+    """Reports nothing, for callers who do not watch."""
 
 
 def chunks(total: int, size: int, stage: str, report: Report) -> Iterator[slice]:

@@ -13,7 +13,7 @@ def own_name(settings: Settings) -> str:
 
 
 def check_own_worker(settings: Settings) -> None:
-    """For a container's health check, which runs beside the worker under another process id."""
+    """Checks that the worker lives, from a container's health check, which is another process."""
     index = Index(settings)
     index.check()
     names = index.heartbeats.living_workers()

@@ -11,9 +11,9 @@ from everclass_core.records.jobs import Job, Rebuild
 
 
 def set_paused(index: Index, paused: bool, actor: str) -> None:
-    """On resuming, what was held back goes through the gate again."""
+    """Pauses or resumes promotions. On resuming, what was held back goes through the gate again."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         if tx.paused() == paused:
             return
         record(tx, actor, "pause" if paused else "resume", "Automatic promotion")
@@ -26,23 +26,23 @@ def set_paused(index: Index, paused: bool, actor: str) -> None:
             if job.state == "ready" or (job.state == "queued" and held_back):
                 queue.apply(tx, job.id, events.Resumed(queue.is_covered(tx, job)))
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def set_precision(index: Index, precision: float | None, actor: str) -> None:
     """A worker then works out the live version's threshold, as it does for each later one."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         if tx.precision.get() != precision:
             tx.precision.set(precision) if precision else tx.precision.delete()
             tx.raise_revision()
             record(tx, actor, "threshold", f"Precision {precision or 'not promised'}")
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def cancel(index: Index, job_id: int, actor: str) -> Job:
-    def step(tx: Transaction) -> Job:
+    def operation(tx: Transaction) -> Job:
         job = tx.jobs[job_id]
         if not job.is_undecided:
             raise Conflict(
@@ -53,11 +53,11 @@ def cancel(index: Index, job_id: int, actor: str) -> Job:
         conclude(tx, actor, "cancel", f"Job {job_id}", before=tx.current.get())
         return cancelled
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def retry(index: Index, job_id: int, actor: str) -> Job:
-    def step(tx: Transaction) -> Job:
+    def operation(tx: Transaction) -> Job:
         job = tx.jobs[job_id]
         batch_state = None if job.batch is None else tx.batches[job.batch].state
         if batch_state is None:
@@ -71,11 +71,11 @@ def retry(index: Index, job_id: int, actor: str) -> Job:
         conclude(tx, actor, "retry", f"Job {job_id}", before=tx.current.get())
         return queued
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def rebuild(index: Index, request: Rebuild, actor: str) -> Job:
-    def step(tx: Transaction) -> Job:
+    def operation(tx: Transaction) -> Job:
         if tx.current.get() is None:
             raise Conflict("no_model", "There is no model to rebuild: upload images first.")
         builtin = tx.recipes.all()
@@ -90,7 +90,7 @@ def rebuild(index: Index, request: Rebuild, actor: str) -> Job:
         record(tx, actor, "rebuild", f"Job {job.id}")
         return job
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def _check_can_rebuild(state: State) -> None:

@@ -16,13 +16,13 @@ from everclass_core.records.catalog import ImageClass
 
 
 def _edit(index: Index, actor: str, action: str, change: Callable[[Transaction], str]) -> Effect:
-    """`change` edits the catalog and says what it did."""
+    """Runs and logs an edit. `change` edits the catalog and says what it did."""
 
-    def step(tx: Transaction) -> Effect:
+    def operation(tx: Transaction) -> Effect:
         tx.raise_revision()
         return conclude(tx, actor, action, change(tx), before=tx.current.get())
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def rename_class(index: Index, class_id: int, label: str, actor: str) -> Effect:
@@ -80,9 +80,9 @@ def remove_class(index: Index, class_id: int, actor: str) -> Effect:
 
 
 def relabel_image(index: Index, digest: str, label: str | None, actor: str) -> Effect:
-    """Without a label, the image is deleted."""
+    """Gives an image another label or, without one, deletes it."""
 
-    def step(tx: Transaction) -> Effect:
+    def operation(tx: Transaction) -> Effect:
         tx.raise_revision()
         image = Catalog(tx).stored_image(digest)
         target = None if label is None else Catalog(tx).known_class(label)
@@ -93,7 +93,7 @@ def relabel_image(index: Index, digest: str, label: str | None, actor: str) -> E
         detail = f"{image.name} ({digest[:12]}){ending}"
         return conclude(tx, actor, action, detail, tx.current.get(), image=digest, name=image.name)
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def withdraw_batch(index: Index, batch: int, actor: str) -> Effect:

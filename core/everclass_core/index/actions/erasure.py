@@ -58,7 +58,7 @@ def _taught_in(image: StoredImage | None) -> list[int] | None:
 
 
 def _phase_trains_on(state: State, digest: str, image: StoredImage) -> bool:
-    """Other phases go on, or a stream of erasures would let none finish."""
+    """Whether the running phase reads the image. Others go on, or erasures would let none end."""
     jobs = [job for job in queue.open_jobs(state) if (job.state, job.awaits) == ("running", "full")]
     base, batches = state.working_base(state.live_version()), _taught_in(image)
     if not jobs or base is None or batches == []:
@@ -98,7 +98,7 @@ def _remove_names(tx: Transaction, digest: str, image: StoredImage) -> None:
 
 
 def _labels_of(state: State, image: StoredImage) -> set[str] | None:
-    """Every label that it has had, or None if that is not known."""
+    """Every label that an image has had, or None if that is not known."""
     classes = Catalog(state).classes.many(image.class_by_batch.values()).values()
     return {label for each in classes for label in (each.label, *each.aliases)} or None
 

@@ -26,7 +26,7 @@ def gather(
     The log gets one entry for each sender and label of a batch.
     """
 
-    def step(tx: Transaction) -> tuple[int | None, str | None]:
+    def operation(tx: Transaction) -> tuple[int | None, str | None]:
         label = Catalog(tx).known_class(upload.label).label
         arrivals = Arrivals(tx, [upload], since)
         if not arrivals.accepted:
@@ -41,18 +41,18 @@ def gather(
             queue.apply(tx, batch.job, events.GroupClosed())
         return batch.id, None
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def close_overdue(index: Index, wait_seconds: float) -> None:
     """A trickle of feedback is learned too, although it never fills a group."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         job = _gathering(tx)
         if job and utc_now() - job.created_at > timedelta(seconds=wait_seconds):
             queue.apply(tx, job.id, events.GroupClosed())
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def _open_batch(tx: Transaction) -> Batch:

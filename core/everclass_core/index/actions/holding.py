@@ -22,7 +22,7 @@ _PAIRS_NAMED = 5
 def hold(index: Index, claim: Claim, disputes: Mapping[int, Sequence[Dispute]]) -> None:
     """Hold the jobs that `disputes` names, and queue the rest of the claim again."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         for job in tx.jobs.many(disputes).values():
             if not queue.is_covered(tx, job):  # by a version that was promoted meanwhile
                 pairs = tuple(disputes[job.id])
@@ -31,7 +31,7 @@ def hold(index: Index, claim: Claim, disputes: Mapping[int, Sequence[Dispute]]) 
         queue.interrupt(tx, claim.lane)
         queue.requeue_unlearned(tx)
 
-    index.transact(step, lease=claim.lease)
+    index.transact(operation, lease=claim.lease)
 
 
 def note_doubts(index: Index, claim: Claim, job: int, images: Sequence[str]) -> None:
@@ -43,7 +43,7 @@ def note_doubts(index: Index, claim: Claim, job: int, images: Sequence[str]) -> 
 def confirm(index: Index, job_id: int, actor: str) -> Job:
     """Learn a held batch as it is labelled. Its disputed photos are not suspected again."""
 
-    def step(tx: Transaction) -> Job:
+    def operation(tx: Transaction) -> Job:
         job, batch = _held(tx, job_id)
         images = tx.images.many(key for each in job.disputes for key in each.images)
         tx.images.put(
@@ -57,13 +57,13 @@ def confirm(index: Index, job_id: int, actor: str) -> Job:
         conclude(tx, actor, "confirm", f"Batch {batch}, as labelled", before=tx.current.get())
         return queued
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def relabel(index: Index, job_id: int, actor: str) -> Job:
     """Give a held batch's disputed photos the suggested labels, and queue it like any other."""
 
-    def step(tx: Transaction) -> Job:
+    def operation(tx: Transaction) -> Job:
         catalog, (job, batch) = Catalog(tx), _held(tx, job_id)
         for dispute in job.disputes:
             # Either class may have been merged or removed since, and any photo edited.
@@ -88,7 +88,7 @@ def relabel(index: Index, job_id: int, actor: str) -> Job:
         conclude(tx, actor, "relabel", detail, before=tx.current.get())
         return queued
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def _held(tx: Transaction, job_id: int) -> tuple[Job, int]:

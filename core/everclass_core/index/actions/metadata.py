@@ -22,18 +22,18 @@ log = logging.getLogger(__name__)
 
 
 def set_metadata(index: Index, class_id: int, values: Metadata, actor: str) -> None:
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         label = Catalog(tx).existing(class_id).label
         put_metadata(tx, {class_id: check_size(values, label)})
         record(tx, actor, "metadata", repr(label))
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def update_metadata(index: Index, by_label: Mapping[str, Metadata], actor: str) -> None:
-    """All or nothing. Other keys stay, and None deletes one."""
+    """Updates all the classes' metadata or none. Other keys stay, and None deletes one."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         classes = Catalog(tx).by_identity()
         if unknown := [each for each in by_label if label_identity(each) not in classes]:
             more = f", nor {len(unknown) - 5} more" if len(unknown) > 5 else ""
@@ -52,7 +52,7 @@ def update_metadata(index: Index, by_label: Mapping[str, Metadata], actor: str) 
         put_metadata(tx, values)
         record(tx, actor, "metadata", f"Classes: {len(values)}")
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def put_metadata(tx: Transaction, by_class: Mapping[int, Metadata]) -> None:

@@ -31,28 +31,28 @@ class Switch:
 def promote(
     index: Index, version: int, actor: str, *, expected: int | None = None, dry_run: bool = False
 ) -> Switch:
-    """With `expected`, it is refused unless that version is live; 0 stands for none."""
+    """Makes a version live. With `expected`, that one must be live now; 0 stands for none."""
 
-    def step(tx: Transaction) -> Switch:
+    def operation(tx: Transaction) -> Switch:
         target = kept_version(tx, version)
         return _switch(tx, target, _batches_to_restore(tx, target), actor, "promote")
 
-    return _run(index, step, expected, dry_run)
+    return _run(index, operation, expected, dry_run)
 
 
 def roll_back(
     index: Index, actor: str, *, expected: int | None = None, dry_run: bool = False
 ) -> Switch:
-    """It brings back no batch that was set aside."""
+    """Makes the previous version live. It brings back no batch that was set aside."""
 
-    def step(tx: Transaction) -> Switch:
+    def operation(tx: Transaction) -> Switch:
         return _switch(tx, kept_version(tx, rollback_target(tx).id), [], actor, "rollback")
 
-    return _run(index, step, expected, dry_run)
+    return _run(index, operation, expected, dry_run)
 
 
 def _run(
-    index: Index, step: Callable[[Transaction], Switch], expected: int | None, dry_run: bool
+    index: Index, operation: Callable[[Transaction], Switch], expected: int | None, dry_run: bool
 ) -> Switch:
     def guarded(tx: Transaction) -> Switch:
         if expected not in (None, live := tx.current.get() or 0):
@@ -61,7 +61,7 @@ def _run(
                 f"The live version is {live or 'none'}, not {expected or 'none'} as expected, so "
                 "nothing was changed: preview it again.",
             )
-        return step(tx)
+        return operation(tx)
 
     return index.read(guarded) if dry_run else index.transact(guarded)
 

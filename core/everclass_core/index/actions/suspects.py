@@ -18,7 +18,7 @@ def ranking_basis(state: State) -> tuple[int, int, int]:
 
 
 def still_suspect(state: State, suspicions: list[Suspicion]) -> Iterator[Suspect]:
-    """Without those that were relabelled, deleted or confirmed since they were ranked."""
+    """Yields the suspects that were not relabelled, deleted or confirmed since their ranking."""
     catalog, images = Catalog(state), state.images.many(each.id for each in suspicions)
     for each in suspicions:
         image, suggested = images.get(each.id), catalog.successor(each.suggested_class_id)
@@ -42,25 +42,25 @@ def is_confirmed(catalog: Catalog, image: StoredImage) -> bool:
 
 
 def confirm(index: Index, digests: Iterable[str], actor: str) -> None:
-    """Their labels are right. That holds until they get another."""
+    """Marks the images' labels as right, until they get another."""
     wanted = list(digests)
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         catalog = Catalog(tx)
         images = {digest: catalog.stored_image(digest) for digest in wanted}
         tx.images.put({k: i.but(confirmed_as=catalog.class_in_use(i)) for k, i in images.items()})
         record(tx, actor, "confirm", ", ".join(digest[:12] for digest in images))
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def note_audit(index: Index, warnings: Mapping[int, JobWarning | None]) -> None:
-    """For each batch that was checked, what its job is to say of its labels."""
+    """Gives each checked batch's job its warning about the labels, or none."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         jobs = {batch.job: warnings[batch.id] for batch in tx.batches.many(warnings).values()}
         for job in tx.jobs.many(jobs).values():
             if jobs[job.id] or any(each.code == "many_suspects" for each in job.warnings):
                 queue.apply(tx, job.id, events.Audited(jobs[job.id]))
 
-    index.transact(step)
+    index.transact(operation)

@@ -30,9 +30,9 @@ def add_batch(
     since: Mark | None = None,
     dry_run: bool = False,
 ) -> Batch:
-    """Index the images, their new classes, the batch and its job, all in one step."""
+    """Index the images, their new classes, the batch and its job, in one transaction."""
 
-    def step(tx: Transaction) -> Batch:
+    def operation(tx: Transaction) -> Batch:
         catalog, arrivals = Catalog(tx), Arrivals(tx, uploads, since)
         all_skipped = [*skipped, *arrivals.conflicts]
         if not arrivals.sent:
@@ -60,7 +60,7 @@ def add_batch(
         record(tx, actor, "upload", f"Batch {batch.id} ({split}), images: {batch.accepted}")
         return batch.but(skipped=all_skipped)
 
-    return index.read(step) if dry_run else index.transact(step)
+    return index.read(operation) if dry_run else index.transact(operation)
 
 
 def nothing_usable(skipped: Sequence[Skipped]) -> Invalid:
@@ -72,7 +72,7 @@ def nothing_usable(skipped: Sequence[Skipped]) -> Invalid:
 def _draw_held_out(
     catalog: Catalog, arrivals: Arrivals, tests: Mapping[str, int]
 ) -> dict[str, Source]:
-    """Each test image of a class spares one of its training images, and no more than one."""
+    """Draws the held-out share. Each test image of a class spares one training image."""
     spare = spare_test_images(catalog)
     spare.update(class_id for key, class_id in tests.items() if key not in arrivals.present)
     training, resent = defaultdict(list), Counter[int]()

@@ -35,7 +35,7 @@ class Arrivals:
     def __init__(
         self, tx: Transaction, uploads: Sequence[Upload], since: Mark | None = None
     ) -> None:
-        """`since` is the moment before their blobs were written."""
+        """Sorts the uploads. `since` is the moment before their blobs were written."""
         if since and not has_passed(tx, since):
             raise Unavailable("wrong_index", "Redis lost data during the upload: send it again.")
         erased = Erasures(tx).images(after=since.erasures) if since else set()

@@ -85,14 +85,14 @@ class Catalog:
         return counts
 
     def batches_in_use(self) -> list[Batch]:
-        """Oldest first."""
+        """The batches in use, oldest first."""
         return sorted((b for b in self.batches.all() if b.state != "aside"), key=lambda b: b.id)
 
     def in_use(self, batches: Iterable[int]) -> list[int]:
         return [each.id for each in self.batches.many(batches).values() if each.state != "aside"]
 
     def taught_classes(self, batches: Iterable[int]) -> set[int]:
-        """Those of which `batches` have training images."""
+        """The classes of which `batches` have training images."""
         return {
             class_id
             for batch in self.batches.many(batches).values()
@@ -108,7 +108,7 @@ class Catalog:
         return found
 
     def remaining(self, batches: Iterable[int]) -> list[int]:
-        """Those in use. A batch that repeats one set aside takes its place."""
+        """The batches still in use. One that repeats a batch set aside takes its place."""
         named = dict.fromkeys(batches)
 
         def stands_in(batch: int) -> bool:

@@ -23,7 +23,8 @@ class Samples:
     edited: bool  # other than by renaming, merging or removing whole classes
 
     def for_head(self, catalog: Catalog) -> dict[str, int]:
-        """Where a recipe keeps no exemplars, a few other images stand in for them."""
+        """The images that a head is fitted to. Without exemplars, a few others stand in for
+        them."""
         return self.unabsorbed | {
             key: class_id
             for class_id, keys in self.exemplars.items()
@@ -34,7 +35,7 @@ class Samples:
 def samples_of(
     catalog: Catalog, base: Base, stored: Mapping[int, list[str]], covers: list[int]
 ) -> Samples:
-    """`stored` are the base's exemplars. Those lost to edits are replaced, class by class."""
+    """Chooses a base's samples. `stored` exemplars lost to edits are replaced, class by class."""
     absorbed = set(catalog.with_repeats(catalog.absorbed_by(base))) & set(covers)
     exemplars: Exemplars = {each: [] for each in sorted(catalog.taught_classes(absorbed))}
     images = catalog.state.images.many(key for keys in stored.values() for key in keys)

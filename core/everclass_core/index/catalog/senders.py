@@ -55,7 +55,7 @@ def training_class(image: StoredImage, batches: Collection[int]) -> int | None:
 
 
 def trainable_class(image: StoredImage, batch: int) -> int | None:
-    """As `training_class`, even if another upload's draw holds the image out.
+    """The class that a batch teaches with an image, even if another upload holds it out.
 
     Two overlapping uploads draw differently, and that is no reason to fit or train again.
     """

@@ -27,7 +27,7 @@ def held_out_quota(images: int) -> int:
 
 
 def spare_test_images(catalog: Catalog) -> Counter[int]:
-    """By class, the test images that have not yet stood in for an upload's held-out share."""
+    """Counts by class the test images that have not yet stood in for a held-out share."""
     batches = catalog.batches_in_use()
     tested = {catalog.successor(each) for batch in batches for each in batch.tested}
     spare: Counter[int] = Counter()
@@ -57,7 +57,7 @@ def training_images(
 def held_out_images(
     catalog: Catalog, covers: Iterable[int], class_ids: Collection[int]
 ) -> dict[str, HeldOut]:
-    """All that can judge a version: test images, and the shares of the uploads that it covers."""
+    """The images that can judge a version: test images, and its uploads' held-out shares."""
     covered, wanted = set(catalog.with_repeats(covers)), set(class_ids)
     batches = [
         batch.id

@@ -14,7 +14,9 @@ Images = Mapping[str, StoredImage]
 
 
 def put_images(tx: Transaction, images: Images, before: Images, *, is_edit: bool = True) -> None:
-    """`before` has the stored records of those that are not new.
+    """Stores images, and updates their batches' counts.
+
+    `before` has the stored records of those that are not new.
 
     Without `is_edit`, no head that was fitted to them becomes out of date.
     """
@@ -29,7 +31,7 @@ def put_images(tx: Transaction, images: Images, before: Images, *, is_edit: bool
 
 
 def set_batch_state(tx: Transaction, batch: int, state: BatchState) -> None:
-    """Only for `jobs.queue.apply`, which takes the state from the job's transition."""
+    """Stores a batch's state. Only `jobs.queue.apply` may, from the job's transition."""
     former = tx.batches[batch]
     if former.state == state:
         return
@@ -88,7 +90,7 @@ def _update_counts(tx: Transaction, before: Images, after: Images) -> None:
 
 
 def _counted_under(image: StoredImage) -> Iterator[tuple[int, str, int]]:
-    """Each batch, field of `Batch` and class whose count includes the image."""
+    """Yields each batch, field of `Batch` and class whose count includes the image."""
     for batch in image.class_by_batch:
         if (use := actual_use(image, batch)) is None:
             continue

@@ -18,7 +18,10 @@ WarningsByBatch = Mapping[int | None, Sequence[JobWarning]]
 
 @dataclass(frozen=True)
 class Claim:
-    """In the head lane there may be no jobs, but a live version to bring up to the catalog."""
+    """A worker's hold on a lane.
+
+    In the head lane there may be no jobs, but a live version to bring up to the catalog.
+    """
 
     lease: Lease
     jobs: list[Job]
@@ -58,12 +61,12 @@ def _is_free(state: State, lane: Lane) -> bool:
 
 
 def take_priority(index: Index, claim: Claim) -> None:
-    """For a phase that quick versions keep overtaking: no more are begun until its lease ends."""
+    """Holds back quick versions that keep overtaking a phase, until its lease ends."""
     index.transact(lambda tx: tx.priority_lease.set(claim.lease.token), lease=claim.lease)
 
 
 def claim(index: Index, lane: Lane, lease_seconds: float) -> Claim | None:
-    def step(tx: Transaction) -> Claim | None:
+    def operation(tx: Transaction) -> Claim | None:
         if not _is_free(tx, lane):
             return None
         jobs = [job for job in queue.open_jobs(tx) if job.awaits == lane]
@@ -85,7 +88,7 @@ def claim(index: Index, lane: Lane, lease_seconds: float) -> Claim | None:
         tx.progress(lane).delete()
         return Claim(lease, [queue.apply(tx, job.id, events.Claimed()) for job in group])
 
-    return index.transact(step) if needs_worker(index, lane) else None
+    return index.transact(operation) if needs_worker(index, lane) else None
 
 
 def _next_group(state: State, jobs: list[Job]) -> tuple[list[Job], list[Job]]:
@@ -126,28 +129,28 @@ def note_plan(index: Index, claim: Claim, plan: PhasePlan) -> None:
 
 
 def _note(index: Index, claim: Claim, event: events.Progressed | events.Planned) -> None:
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         for job in claim.jobs:
             queue.apply(tx, job.id, event)
 
-    index.transact(step, lease=claim.lease)
+    index.transact(operation, lease=claim.lease)
 
 
 def release(index: Index, claim: Claim, event: events.Progressed | events.AttemptFailed) -> None:
     """Leave the jobs for another attempt."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         for job in claim.jobs:
             queue.apply(tx, job.id, event)
         tx.lease(claim.lane).delete()
 
-    index.transact(step, lease=claim.lease)
+    index.transact(operation, lease=claim.lease)
 
 
 def finish(index: Index, claim: Claim) -> None:
     """End a claim that makes no version: its jobs go on to a phase, or have nothing to learn."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         for job in claim.jobs:
             needs_phase = claim.lane is Lane.HEAD and _has_images_to_learn(tx, job)
             queue.apply(tx, job.id, events.StageDone(needs_phase))
@@ -155,18 +158,18 @@ def finish(index: Index, claim: Claim) -> None:
             queue.requeue_unlearned(tx)
         tx.lease(claim.lane).delete()
 
-    index.transact(step, lease=claim.lease)
+    index.transact(operation, lease=claim.lease)
 
 
 def fail(index: Index, claim: Claim, cause: str) -> None:
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         if tx.current.get() is None and len(Catalog(tx).taught_classes(claim.batches)) < 2:
             queue.interrupt(tx, claim.lane)  # an edit took the second class away meanwhile
         else:
             record_failure(tx, claim.jobs, cause)
             tx.lease(claim.lane).delete()
 
-    index.transact(step, lease=claim.lease)
+    index.transact(operation, lease=claim.lease)
 
 
 def record_failure(

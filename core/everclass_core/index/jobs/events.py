@@ -7,7 +7,7 @@ from everclass_core.records.jobs import Dispute, JobWarning, Outcome, PhasePlan
 
 @dataclass(frozen=True)
 class GroupClosed:
-    """Its batch of feedback is full, or has waited long enough."""
+    """A batch of feedback is full, or has waited long enough."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class Planned:
 
 @dataclass(frozen=True)
 class Audited:
-    """Its batch's labels have been checked. The warning, or none, replaces the last check's."""
+    """A batch's labels have been checked. The warning, or none, replaces the last check's."""
 
     warning: JobWarning | None
 
 
 @dataclass(frozen=True)
 class Doubted:
-    """Some of its photos look like another class, but too few or too faintly to hold it."""
+    """Some photos of a batch look like another class, but too few or too faintly to hold it."""
 
     images: tuple[str, ...]
 
@@ -80,7 +80,7 @@ class Interrupted:
 
 @dataclass(frozen=True)
 class StageDone:
-    """Its lane is done with it. Without an outcome, that needed no version."""
+    """A lane is done with a job. Without an outcome, that needed no version."""
 
     needs_phase: bool
     outcome: Outcome | None = None
@@ -89,7 +89,7 @@ class StageDone:
 
 @dataclass(frozen=True)
 class StageFailed:
-    """Its work failed for good, or the gate rejected its version."""
+    """A job's work failed for good, or the gate rejected its version."""
 
     outcome: Outcome
     cause: str
@@ -108,7 +108,7 @@ class Cancelled:
 
 @dataclass(frozen=True)
 class SetAside:
-    """Its batch is withdrawn, or dropped by a rollback or a promotion."""
+    """A job's batch is withdrawn, or dropped by a rollback or a promotion."""
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,10 @@ def apply(tx: Transaction, job_id: int, event: events.Event) -> Job:
 
 
 def intervene(tx: Transaction, job_id: int, event: events.Event) -> Job:
-    """`apply`, for anyone but the job's own worker. If it stops a running job, that worker loses
-    its lease, and the rest of the group starts again."""
+    """Applies an event from anyone but the job's own worker.
+
+    If it stops a running job, that worker loses its lease, and the rest of the group starts again.
+    """
     before, job = tx.jobs[job_id], apply(tx, job_id, event)
     if before.state == "running" and job.state != "running":
         interrupt(tx, Lane(before.awaits))
@@ -92,7 +94,7 @@ def is_covered(state: State, job: Job) -> bool:
 
 
 def open_jobs(state: State) -> list[Job]:
-    """Oldest first."""
+    """The open jobs, oldest first."""
     return list(state.jobs.many(state.open_jobs.all()).values())
 
 

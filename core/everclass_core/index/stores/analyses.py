@@ -31,7 +31,7 @@ class Analysis(Generic[Row]):
         self._result_type = result_type
 
     def get(self) -> Row | None:
-        """None if there is none, or if it is damaged: a worker then makes another."""
+        """The result, or None if there is none or it is damaged: a worker then makes another."""
         with suppress(ValidationError):
             return self._result_type.model_validate_json(self._redis.get(self._result) or "")
         return None
@@ -62,7 +62,7 @@ class LastCopy:
 
 @contextmanager
 def advisory_lock(redis: Any, key: str) -> Iterator[Hold]:
-    """It only saves work: a result names what it rests on, so a stale one is simply replaced."""
+    """Locks an analysis, only to save work: a result names what it rests on, so none goes stale."""
     token = uuid.uuid4().hex
 
     def hold() -> bool:

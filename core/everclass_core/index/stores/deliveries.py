@@ -28,7 +28,8 @@ class Deliveries:
         )
 
     def take(self, stored: int, seconds: int) -> int | None:
-        """Of `stored` notifications, the first that is due. It falls due again after `seconds`."""
+        """Takes the first of `stored` notifications that is due. It is due again after
+        `seconds`."""
         number = self._redis.eval(_TAKE, 3, self._queued, self._due, self._paused, stored, seconds)
         return None if number is None else int(number)
 
@@ -36,7 +37,7 @@ class Deliveries:
         self._redis.eval(_POSTPONE, 1, self._due, number, seconds)
 
     def pause(self, seconds: float) -> None:
-        """No worker takes any for that long."""
+        """Keeps all workers from taking any for that long."""
         self._redis.set(self._paused, "", px=math.ceil(1000 * seconds))
 
     def finish(self, number: int) -> None:

@@ -32,7 +32,7 @@ class Erasures:
         return len(self.records)
 
     def images(self, after: int = 0) -> set[str]:
-        """Those of the erasures after that number, unless they have been uploaded again."""
+        """The images erased after that erasure, unless they have been uploaded again."""
         erased = {
             each.image for each in self.records.many(range(after + 1, len(self) + 1)).values()
         }

@@ -41,7 +41,7 @@ class Heartbeats:
             is_held(self._redis, self._prefix + lease_key(lane), seconds)
 
     def renew(self, lease: Lease, seconds: float, progress: Progress) -> None:
-        """It changes no holder, so the holder's own transactions need not know of it."""
+        """Renews a lease. That changes no holder, so the holder's transactions need not know."""
         keys = self._prefix + lease_key(lease.lane), self._prefix + progress_key(lease.lane)
         arguments = lease.token, round(1000 * seconds), progress.model_dump_json()
         if not self._redis.eval(_RENEW, len(keys), *keys, *arguments):

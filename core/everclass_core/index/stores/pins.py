@@ -51,7 +51,7 @@ class Pins:
             time.sleep(0.05)
 
     def begin_collection(self, interval_seconds: float) -> bool:
-        """True for the first worker that asks in each interval."""
+        """Claims a collection, for the first worker that asks in each interval."""
         is_held(self._redis, self._collecting, interval_seconds)
         return bool(
             self._redis.set(self._collecting, 1, nx=True, px=round(1000 * interval_seconds))
@@ -66,13 +66,13 @@ class Pins:
             self._redis.zadd(self._unused, dict.fromkeys(digests, at), nx=True)
 
     def note_freed(self, digests: Collection[str], at: float) -> None:
-        """For the blobs of versions just retired, which need not wait as long as others."""
+        """Notes the blobs of versions just retired, which need not wait as long as others."""
         if digests:
             both = self._redis.pipeline().zadd(self._unused, dict.fromkeys(digests, at), nx=True)
             both.sadd(self._freed, *digests).execute()
 
     def freed(self) -> set[str]:
-        """Those that have been neither deleted nor written again."""
+        """The freed blobs that have been neither deleted nor written again."""
         digests = list(self._redis.smembers(self._freed))
         since = self._redis.zmscore(self._unused, digests) if digests else []
         if gone := [digest for digest, at in zip(digests, since, strict=True) if at is None]:

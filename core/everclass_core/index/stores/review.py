@@ -113,11 +113,11 @@ class ReviewQueue:
         return int(self._redis.hlen(self._images))
 
     def changes(self) -> int:
-        """It rises whenever an image comes or goes."""
+        """A count that rises whenever an image comes or goes."""
         return int(self._redis.hget(self._totals, "changes") or 0)
 
     def size(self) -> int:
-        """In bytes."""
+        """The kept images' bytes."""
         return int(self._redis.hget(self._totals, "bytes") or 0)
 
     def add(
@@ -144,7 +144,8 @@ class ReviewQueue:
         return set(compress(ids, self._redis.smismember(self._erased, ids) if ids else ()))
 
     def was_kept(self, id: str) -> bool:
-        """One bit stands for all ids that begin alike, so it may be true of another image."""
+        """Whether an image was ever kept. Ids that begin alike share a bit, so a yes may be
+        wrong."""
         return bool(self.many([id]) or self._redis.getbit(self._departed, int(id[:6], 16)))
 
     def expired(self) -> list[str]:
@@ -160,7 +161,7 @@ class ReviewQueue:
         return list(self._redis.zrange(self._sample, 0, -1))
 
     def many(self, ids: Collection[str]) -> dict[str, KeptImage]:
-        """Those that are kept, in the order asked for. A damaged one is left to expire."""
+        """The kept images among `ids`, in that order. A damaged record is left to expire."""
         kept = {}
         for id, text in self._read(self._images, ids):
             with suppress(ValidationError):
@@ -168,7 +169,7 @@ class ReviewQueue:
         return kept
 
     def embeddings(self, version: Version, ids: Collection[str]) -> dict[str, Floats]:
-        """Those that are stored in the space of `version`."""
+        """The images' embeddings that are stored in the space of `version`."""
         space = embedding_space(version)
         return {
             id: np.frombuffer(base64.b64decode(text[len(space) :]), np.float16).astype(np.float32)
@@ -179,7 +180,7 @@ class ReviewQueue:
     def rescore(
         self, version: Version, priorities: Mapping[str, float], embeddings: Mapping[str, Floats]
     ) -> None:
-        """`embeddings` has those of the images that were embedded again."""
+        """Stores new priorities. `embeddings` has those of the images that were embedded again."""
         for some in _in_parts(priorities):
             packed = {id: _packed(version, embeddings[id]) for id in some if id in embeddings}
             self._run(

@@ -24,7 +24,7 @@ class Variants:
         return [None if text is None else Variant.model_validate_json(text) for text in texts]
 
     def all(self) -> dict[str, Variant]:
-        """By `graphs_key`."""
+        """The variants, by `graphs_key`."""
         stored = self._redis.hgetall(self._key)
         return {key: Variant.model_validate_json(text) for key, text in stored.items()}
 

@@ -25,7 +25,7 @@ _MAX_SENDS_IN_VAIN = 3
 
 class CommitOutcome(Enum):
     DONE = auto()
-    CONFLICT = auto()  # something that it read has changed: run the step again
+    CONFLICT = auto()  # something that it read has changed: run it again
     BUSY = auto()  # others are ahead of it: wait for a turn, then send it again
 
 
@@ -47,7 +47,7 @@ class Commit:
         self._sends_in_vain = 0
 
     def validate(self) -> CommitOutcome:
-        """For a transaction that writes nothing."""
+        """Checks a transaction that writes nothing."""
         return self._check(self._redis) or CommitOutcome.DONE
 
     def send(self, may_write: Callable[[], bool]) -> CommitOutcome:
@@ -71,7 +71,8 @@ class Commit:
         return CommitOutcome.DONE
 
     def _may_retry(self, error: Exception) -> bool:
-        """Before anything was sent, a Redis that is away is reported at once."""
+        """Whether to try again. Before anything was sent, a Redis that is away is reported at
+        once."""
         return isinstance(error, WatchError) or self._sent_as is not None
 
     def _execute(self, pipeline: Any) -> None:
@@ -91,7 +92,7 @@ class Commit:
         pipeline.execute()
 
     def _check(self, redis: Any) -> CommitOutcome | None:
-        """None if the commits since the last check leave this transaction valid and unsent."""
+        """The outcome, or None if the commits since the last check leave it valid and unsent."""
         latest = self._latest(redis)
         if latest == self._checked_up_to:
             return None

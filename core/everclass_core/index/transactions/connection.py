@@ -43,12 +43,12 @@ class IndexClient(Redis):
         return Redis.execute_command(self.for_large_call() if large else self, *args, **options)
 
     def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Any:
-        """Without a transaction, a pipeline is a read of many keys."""
+        """Makes a pipeline. Without a transaction, a pipeline is a read of many keys."""
         client = self if transaction else self.for_large_call()
         return Redis.pipeline(client, transaction, shard_hint)
 
     def ping(self, **options: Any) -> Any:
-        """Also refuses a Sentinel, which answers PING but holds no keys."""
+        """Pings Redis, and refuses a Sentinel, which answers PING but holds no keys."""
         with suppress(ResponseError):  # an ACL may forbid INFO
             server: Any = self.info("server")
             if "sentinel" in (server.get("redis_mode"), server.get("server_mode")):
@@ -63,7 +63,7 @@ def redis_url(settings: Settings) -> str:
 
 
 def be_patient() -> None:
-    """For a worker and its children: nobody waits on them, and giving up would interrupt a job."""
+    """Lengthens the timeouts in a worker: nobody waits on it, and giving up would stop a job."""
     os.environ[_PATIENT_VARIABLE] = "1"
 
 

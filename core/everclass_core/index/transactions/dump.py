@@ -25,12 +25,12 @@ _TRANSIENT = (
 
 
 def dump(index: Index) -> Dump:
-    """As it stood at one moment."""
+    """Reads the whole index as it stood at one moment."""
     return index.read(_read_all)
 
 
 def state_in(content: Dump) -> State:
-    """For asking of a dump what one would ask of the index."""
+    """A dump as a `State`, to ask of it what one would ask of the index."""
     return State(_DumpedKeyspace(content))
 
 

@@ -23,12 +23,12 @@ from everclass_core.records.review import Grouping, Ranking
 from everclass_core.settings import Settings
 
 Result = TypeVar("Result")
-Step = Callable[[Transaction], Result]
+Operation = Callable[[Transaction], Result]
 """It may run more than once, so it must change nothing except through its transaction."""
 
 
 class Index(State):
-    """Its own tables are for single reads. Reads that must fit together go through `read`."""
+    """A namespace in Redis. Its tables are for single reads; `read` gives several that agree."""
 
     def __init__(self, settings: Settings) -> None:
         redis, prefix = connect(settings), f"{settings.namespace}:{FORMAT}:"
@@ -57,7 +57,7 @@ class Index(State):
         return int(self.keyspace.string(COUNTER) or 0)
 
     def namespaces(self) -> list[str]:
-        """All in this Redis that have batches."""
+        """The namespaces in this Redis that have batches."""
         keys = self.keyspace.redis.scan_iter(f"*:{FORMAT}:batches", count=10_000)
         return sorted({key.partition(":")[0] for key in keys})
 
@@ -65,44 +65,44 @@ class Index(State):
         """Where Redis keeps its files."""
         return str(self.keyspace.redis.config_get("dir")["dir"])
 
-    def transact(self, step: Step[Result], *, lease: Lease | None = None) -> Result:
-        """Commit `step`'s writes exactly once, as if nothing else had run beside it."""
+    def transact(self, operation: Operation[Result], *, lease: Lease | None = None) -> Result:
+        """Commit `operation`'s writes exactly once, as if nothing else had run beside it."""
 
         def fenced(tx: Transaction) -> Result:
             if lease and tx.lease(lease.lane).get() != lease.token:
                 raise LeaseLost
-            return step(tx)
+            return operation(tx)
 
         return self._run(fenced, keep_writes=True)
 
-    def read(self, step: Step[Result]) -> Result:
-        """What `step` returns on the state of one moment. Its writes are thrown away."""
-        return self._run(step, keep_writes=False)
+    def read(self, operation: Operation[Result]) -> Result:
+        """What `operation` returns on the state of one moment. Its writes are thrown away."""
+        return self._run(operation, keep_writes=False)
 
-    def _run(self, step: Step[Result], *, keep_writes: bool) -> Result:
-        """First optimistically and then, if that loses a race, while the others wait."""
-        attempt = _Attempt(self.keyspace, step, keep_writes)
+    def _run(self, operation: Operation[Result], *, keep_writes: bool) -> Result:
+        """Runs a transaction optimistically and then, if that loses a race, while others wait."""
+        attempt = _Attempt(self.keyspace, operation, keep_writes)
         status = attempt.finish(self._turns.nobody_waits)
         while status is not CommitOutcome.DONE:  # more than once only if a turn expires
             with self._turns.take() as has_turn:
                 while has_turn():
                     if status is CommitOutcome.CONFLICT:
                         del attempt  # a large one's writes must not be in memory twice
-                        attempt = _Attempt(self.keyspace, step, keep_writes)
+                        attempt = _Attempt(self.keyspace, operation, keep_writes)
                     if (status := attempt.finish(has_turn)) is CommitOutcome.DONE:
                         break
         return attempt.result()
 
 
 class _Attempt(Generic[Result]):
-    """One run of a step."""
+    """One run of a transaction."""
 
-    def __init__(self, direct: Keyspace, step: Step[Result], keep_writes: bool) -> None:
+    def __init__(self, direct: Keyspace, operation: Operation[Result], keep_writes: bool) -> None:
         keyspace = BufferedKeyspace(direct.redis, direct.prefix)
         self._commit = Commit(keyspace)
         self._error: Exception | None = None
         try:
-            self._result = step(Transaction(keyspace))
+            self._result = operation(Transaction(keyspace))
         except (RedisError, LeaseLost):
             raise
         except Exception as error:

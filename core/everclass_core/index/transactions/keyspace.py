@@ -32,7 +32,7 @@ class Keyspace:
         return dict(self.redis.hgetall(self.prefix + key))
 
     def scan(self, key: str) -> Iterator[tuple[str, str]]:
-        """For a hash too large for one call. A field may come twice."""
+        """Reads a hash that is too large for one call. A field may come twice."""
         yield from self.redis.hscan_iter(self.prefix + key, count=5000)
 
     def length(self, key: str) -> int:
@@ -47,7 +47,7 @@ class Keyspace:
     def write(
         self, kind: Kind, key: str, changes: Mapping[str, str | None], seconds: float | None = None
     ) -> None:
-        """None deletes a field. A string expires after `seconds`, if they are given."""
+        """Writes fields, of which None deletes one. A string expires after `seconds`, if given."""
         raise TypeError(f"{key} can be written only inside Index.transact")
 
 
@@ -113,7 +113,7 @@ class BufferedKeyspace(Keyspace):
         return iter(self.hash(key).items())
 
     def length(self, key: str) -> int:
-        """Of a hash whose rows are numbered without gaps, from 0 or 1, and never deleted."""
+        """Counts a hash's rows, which are numbered without gaps, from 0 or 1, and never deleted."""
         count = super().length(key)
         # Such a hash grows only by its next number, so edits of other rows are no conflict.
         self._note_fields(key, [str(count), str(count + 1)])

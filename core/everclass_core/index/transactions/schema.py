@@ -96,7 +96,7 @@ class State:
         return Members(self.keyspace, f"batch:{batch}:{role}", str)
 
     def class_images(self, class_id: int) -> SortedMembers:
-        """Those of batches set aside too."""
+        """A class's images, also those of batches set aside."""
         return SortedMembers(self.keyspace, f"class:{class_id}:images", str)
 
     def exemplars(self, base: Base) -> dict[int, list[str]]:
@@ -106,7 +106,7 @@ class State:
 
 
 class Transaction(State):
-    """What a step reads and writes through. It sees its own writes."""
+    """What an operation reads and writes through. It sees its own writes."""
 
     keyspace: BufferedKeyspace
 
@@ -118,7 +118,7 @@ class Transaction(State):
         self._raised_revision = False
 
     def raise_revision(self) -> int:
-        """By one for the whole transaction, however often it is called."""
+        """Raises the revision, by one for the whole transaction however often it is called."""
         if not self._raised_revision:
             self._revision.set(self.revision() + 1)
             self._raised_revision = True

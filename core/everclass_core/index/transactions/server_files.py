@@ -33,7 +33,7 @@ class _NotWritten(Exception):
 
 
 def _run(redis: Any, command: str, status: str) -> None:
-    """One that is already running began too early, so it is waited out."""
+    """Runs a rewrite. One that is already running began too early, so it is waited out."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         _await_idle(redis, deadline)

@@ -51,7 +51,7 @@ class Members(Generic[Key]):
         self._parse: Callable[[str], Key] = parse
 
     def all(self) -> list[Key]:
-        """Sorted."""
+        """The members, sorted."""
         return sorted(map(self._parse, self._keyspace.members(self._key)))
 
     def add(self, members: Iterable[Key]) -> None:
@@ -113,11 +113,11 @@ class Table(Generic[Key, Row]):
         return self.many([key]).get(key)
 
     def many(self, keys: Iterable[Key]) -> dict[Key, Row]:
-        """Those that exist, in the order asked for."""
+        """The rows that exist, in the order asked for."""
         return dict(self._parsed(self.as_json(keys)))
 
     def as_json(self, keys: Iterable[Key], at_a_time: int = 5000) -> Iterator[tuple[Key, str]]:
-        """As `many`, but without parsing the rows."""
+        """Yields the rows that exist, without parsing them."""
         remaining = iter(keys)
         while chunk := list(islice(remaining, at_a_time)):
             texts = self._keyspace.fields(self._key, list(map(str, chunk)))
@@ -126,11 +126,11 @@ class Table(Generic[Key, Row]):
                     yield key, text
 
     def all(self) -> list[Row]:
-        """In no particular order."""
+        """The rows, in no particular order."""
         return [row for _, row in self._parsed(self._keyspace.hash(self._key).items())]
 
     def scan(self) -> Iterator[tuple[str, Row]]:
-        """For a table too large for one call."""
+        """Yields the rows of a table that is too large for one call."""
         return self._parsed(self._keyspace.scan(self._key))
 
     def _parsed(self, texts: Iterable[tuple[Name, str]]) -> Iterator[tuple[Name, Row]]:
@@ -152,7 +152,7 @@ class Table(Generic[Key, Row]):
 
 
 class CachedTable(Table[int, Row]):
-    """For a transaction that looks at the same rows many times: each is read and parsed once."""
+    """A table that reads and parses each row once, for a transaction that looks many times."""
 
     def __init__(self, keyspace: Keyspace, key: str, row_type: type[Row], noun: str) -> None:
         super().__init__(keyspace, key, row_type, noun)

@@ -42,7 +42,7 @@ def images_changed(fitted_to: Collection[Batch], revision: int, classes: Collect
 
 
 def pending_work(state: State) -> Work | None:
-    """For the live version."""
+    """The work that would bring the live version up to date."""
     if not is_behind(state) or (live := state.live_version()) is None:
         return None
     batches = {batch.id: batch for batch in state.batches.all()}

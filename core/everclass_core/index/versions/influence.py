@@ -10,7 +10,10 @@ from everclass_core.records.versions import Base
 
 @dataclass(frozen=True)
 class Influence:
-    """It errs toward naming a version: no record says which images a head or a phase has read."""
+    """The versions that derive from an image.
+
+    It errs toward naming one: no record says which images a head or a phase has read.
+    """
 
     trained: list[int]  # a phase of their base, or of one before it, had the image's batch
     fitted: list[int]  # their head is older than the erasure, and covers that batch

@@ -9,7 +9,7 @@ from everclass_core.records.versions import Origin, Version, VersionClass
 
 
 def remap(version: Version, catalog: Catalog) -> Version:
-    """`version` with today's classes and batches. A class goes with its last training image."""
+    """Gives `version` today's classes and batches. A class goes with its last training image."""
     catalog.classes.all()  # one read, in place of one for each class
     covers = catalog.remaining(version.covers)
     taught = catalog.taught_classes(covers)

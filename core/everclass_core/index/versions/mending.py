@@ -32,29 +32,29 @@ def replace_graphs(index: Index, successors: Mapping[str, str]) -> None:
         trunk, top = (changed.get(each, each) for each in (holder.trunk_onnx, holder.top_onnx))
         return holder.but(trunk_onnx=trunk, top_onnx=top)
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         tx.bases.put({base.id: renamed(base) for base in tx.bases.all()})
         tx.versions.put({each.id: renamed(each) for each in kept_versions(tx)})
         for lane in Lane:  # or they would publish the former names
             queue.interrupt(tx, lane)
 
     if changed:
-        index.transact(step)
+        index.transact(operation)
 
 
 def drop_own_heads(index: Index, lost: Collection[str]) -> None:
     """Forgets the lost heads of phases. Later versions of such a base get a discriminant."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         tx.bases.put({base.id: base.but(head=None) for base in tx.bases.all() if base.head in lost})
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def replace_live_head(index: Index, lost: str, version: Version, evaluation: Evaluation) -> None:
     """Makes a version with a new head live, even in a pause, in place of one that lost its own."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         live, fitting = tx.live_version(), remap(version, Catalog(tx))
         if live and live.head == lost and len(fitting.classes) >= 2:
             stored = store_version(tx, fitting, carry_over(evaluation, version, fitting))
@@ -62,7 +62,7 @@ def replace_live_head(index: Index, lost: str, version: Version, evaluation: Eva
             detail = f"Version {stored.id} (quick), in place of {live.id}, whose head is lost"
             record(tx, WORKER, "promote", detail, stored.id)
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def give_up(index: Index, lost: set[str]) -> None:
@@ -71,7 +71,7 @@ def give_up(index: Index, lost: set[str]) -> None:
     It spares those whose blob the working base lacks too: a backup's copy would mend them all.
     """
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         live = tx.live_version()
         working = tx.working_base(live)
         own = lost - (blobs_of_base(working) if working else set())
@@ -81,4 +81,4 @@ def give_up(index: Index, lost: set[str]) -> None:
         starts = (base for base in tx.bases.all() if not base.phases and own & blobs_of_base(base))
         tx.bases.put({base.id: base.but(**_NO_BLOBS) for base in starts})
 
-    index.transact(step)
+    index.transact(operation)

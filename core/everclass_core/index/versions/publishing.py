@@ -1,4 +1,4 @@
-"""A worker's last step: store a candidate, promote it if it may, and move its jobs on."""
+"""A worker's last operation: store a candidate, promote it if it may, and move its jobs on."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -60,20 +60,20 @@ class Candidate:
 def set_start(index: Index, start: Base) -> Base:
     """Store the backbone that a first version or a rebuild will stand on, unless it is there."""
 
-    def step(tx: Transaction) -> Base:
+    def operation(tx: Transaction) -> Base:
         same = (each for each in tx.bases.all() if each == start.but(id=each.id))
         stored = next(same, start.but(id=len(tx.bases)))
         tx.bases.put({stored.id: stored})
         tx.start.set(stored.id)
         return stored
 
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def publish(index: Index, claim: Claim, assumed: Snapshot, candidate: Candidate) -> Version:
-    """In one step, fenced by the lease and by what the candidate assumes."""
+    """Stores a candidate, in a transaction fenced by the lease and by what it assumes."""
 
-    def step(tx: Transaction) -> Version:
+    def operation(tx: Transaction) -> Version:
         version = _store(tx, _up_to_date(tx, assumed, candidate), Origin())
         detail = f"Version {version.id} ({version.kind}), {len(version.classes)} classes"
         if version.rejected:
@@ -90,20 +90,20 @@ def publish(index: Index, claim: Claim, assumed: Snapshot, candidate: Candidate)
         tx.lease(claim.lane).delete()
         return version
 
-    return index.transact(step, lease=claim.lease)
+    return index.transact(operation, lease=claim.lease)
 
 
 def publish_refit(
     index: Index, claim: Claim, assumed: Snapshot, candidate: Candidate, change: str
 ) -> None:
-    """It carries out an operator's wish, so neither the gate nor a pause holds it back."""
+    """Makes a refit live. It is an operator's wish, so neither the gate nor a pause holds it."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         version = _store(tx, _up_to_date(tx, assumed, candidate), Origin(refit=change))
         tx.current.set(version.id)
         record(tx, WORKER, "promote", f"Version {version.id} (quick), {change}", version.id)
 
-    index.transact(step, lease=claim.lease)
+    index.transact(operation, lease=claim.lease)
 
 
 def save_evaluation(index: Index, claim: Claim, version: int, evaluation: Evaluation) -> None:

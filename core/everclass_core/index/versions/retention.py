@@ -49,7 +49,7 @@ def retire_versions(
     Versions that an earlier release kept take no room, so that an upgrade retires none.
     """
 
-    def step(tx: Transaction) -> set[str]:
+    def operation(tx: Transaction) -> set[str]:
         needed: set[int | None] = {*versions_of_jobs(tx)}
         if live := tx.live_version():
             needed |= {live.id, tx.evaluations[live.id].baseline}
@@ -70,21 +70,21 @@ def retire_versions(
 
     # Before the transaction, which must not wait for the blob store.
     sizes = {each: size_of(each) for each in model_blobs(index)}
-    return index.transact(step)
+    return index.transact(operation)
 
 
 def replace_breakdown(index: Index, former: str, new: str) -> None:
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         kept = tx.evaluations.many(each.id for each in kept_versions(tx)).items()
         tx.evaluations.put({n: e.but(breakdown=new) for n, e in kept if e.breakdown == former})
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def keep_only_exemplars(index: Index) -> None:
     """Delete the absorbed training images that no kept base has as an exemplar."""
 
-    def step(tx: Transaction) -> None:
+    def operation(tx: Transaction) -> None:
         live, catalog = tx.live_version(), Catalog(tx)
         if live is None or any(job.state == "running" for job in open_jobs(tx)):
             return
@@ -106,16 +106,16 @@ def keep_only_exemplars(index: Index) -> None:
                 put_images(tx, deleted, pruned, is_edit=False)
                 tx.batches.put({batch: tx.batches[batch].but(pruned=True)})
 
-    index.transact(step)
+    index.transact(operation)
 
 
 def needed_blobs(state: State) -> set[str]:
-    """Without the embeddings, which can be computed again."""
+    """The blobs that must be kept. Embeddings are not among them: they can be computed again."""
     return {key for key, image in state.images.scan() if image.class_by_batch} | model_blobs(state)
 
 
 def model_blobs(state: State, versions: Collection[Version] | None = None) -> set[str]:
-    """Those of the starts and of `versions`, which are the kept ones unless given."""
+    """The blobs of the starts and of `versions`, which are the kept ones unless given."""
     chosen = kept_versions(state) if versions is None else versions
     starts = (blobs_of_base(base) for base in state.bases.all() if not base.phases)
     return set[str]().union(*starts, *(blobs_of_version(state, each) for each in chosen))

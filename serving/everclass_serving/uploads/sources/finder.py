@@ -17,7 +17,7 @@ _LABEL_STUDIO_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
 class ImageFinder:
-    """By a path's end, in any case, and with or without its extension.
+    """Finds an image by its path's end, in any case, and with or without its extension.
 
     Between images of one name decide the label file's folder, `near`, and the name of its `split`.
     """

@@ -162,7 +162,8 @@ class Folders:
             self._doubts.append(("folders", message))
 
     def _check_nesting(self, chains: dict[Folder, Folder]) -> None:
-        """Of fruit/pear/ the class is the inner folder, and of pear/monday/ the outer."""
+        """Refuses unclear nesting: the class is the inner of fruit/pear/, the outer of
+        pear/monday/."""
         nested = {y: x for x, y in chains.items() if len(y) > 1 and len(self._below_split(x)) != 1}
         if not nested:
             return
@@ -175,7 +176,7 @@ class Folders:
 
 
 def label_in_name(path: PurePosixPath) -> str:
-    """`pear` of pear.12.jpg, pear_12.jpg or pear (12).jpg."""
+    """Takes `pear` from pear.12.jpg, pear_12.jpg or pear (12).jpg."""
     wordnet_id = re.match(r"n\d{8}(?=_\d)", path.stem)
     return wordnet_id[0] if wordnet_id else path.stem.rstrip(_COUNTER)
 

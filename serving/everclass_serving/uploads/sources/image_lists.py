@@ -53,7 +53,7 @@ def read_lst(document: Document) -> Listing | None:
 
 
 def read_voc(document: Document) -> Listing | None:
-    """`ImageSets/Main/pear_val.txt` has 1 after each image that shows a pear, else -1 or 0."""
+    """Reads VOC: `ImageSets/Main/pear_val.txt` has 1 after each image of a pear, else -1 or 0."""
     label, _, split = document.path.stem.rpartition("_")
     if document.path.parts[-3:-1] != ("ImageSets", "Main") or not label:
         return None

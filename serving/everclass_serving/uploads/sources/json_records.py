@@ -37,7 +37,7 @@ def _cell(value: Any) -> str:
 
 
 def read_files_by_class(document: Document) -> Listing | None:
-    """`{"pear": ["pear/1", ...]}`, as Food-101 has it. The keys may be splits instead."""
+    """Reads `{"pear": ["pear/1", ...]}`, as Food-101 has it. The keys may be splits instead."""
     value = document.json
     if not isinstance(value, dict) or not all(isinstance(x, list) for x in value.values()):
         return None

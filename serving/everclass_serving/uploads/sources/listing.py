@@ -80,7 +80,7 @@ class Document:
 
     @cached_property
     def json(self) -> Any:
-        """Its value, or a list of its lines' values; None if it is no JSON."""
+        """The document's value, or a list of its lines' values; None if it is no JSON."""
         if self.suffix in names.JSON:
             with suppress(ValueError, RecursionError):
                 return json.loads(self.text)
@@ -90,7 +90,7 @@ class Document:
 
     @property
     def records(self) -> list[tuple[int, dict[str, Any]]]:
-        """Its objects, numbered."""
+        """The document's objects, numbered."""
         return list(enumerate(objects(self.json), 1))
 
     def ambiguous(self, cause: str) -> Invalid:

@@ -16,7 +16,7 @@ _TRUE_FIELDS = ("ground_truth", "label", "")
 
 
 def _label_studio(document: Document) -> Iterator[Row]:
-    """Its JSON. Its CSV and JSON-MIN are ordinary tables."""
+    """Reads Label Studio's JSON. Its CSV and JSON-MIN are ordinary tables."""
     for number, task in document.records:
         match task:
             case {"data": dict(data)} if "annotations" in task or "completions" in task:
@@ -81,7 +81,7 @@ def _coco(document: Document) -> Iterator[Row]:
 
 
 def _fiftyone(document: Document) -> Iterator[Row]:
-    """`labels.json` for image classification, or `samples.json` of a whole data set."""
+    """Reads FiftyOne's `labels.json`, or `samples.json` of a whole data set."""
     match document.json:
         case {"labels": dict(targets)} if any(map(document.images.knows, targets)):
             classes = as_list(document.json.get("classes"))

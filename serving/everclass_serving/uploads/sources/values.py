@@ -60,7 +60,7 @@ def why_no_label(text: str, labels: Collection[str]) -> str | None:
 
 
 def whole_number(text: str) -> str:
-    """`1` of `1.0` or `1E+00`, as programs write it. Any other text stays as it is."""
+    """Makes `1` of `1.0` or `1E+00`, as programs write it. Any other text stays as it is."""
     if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text) and float(text).is_integer():
         return as_text(float(text))
     return re.sub(r"^(\d+)[.,]0+$", r"\1", text)

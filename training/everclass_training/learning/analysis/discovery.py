@@ -38,7 +38,7 @@ class NoveltySearch:
     """Finds clusters of embeddings that lie far from every known class."""
 
     def __init__(self, points: Floats, targets: Indices) -> None:
-        """`points` have unit length, and each class from 0 up has some."""
+        """Takes points of unit length, of which each class from 0 up has some."""
         classes = int(targets.max()) + 1
         self._discriminant = Discriminant.fit(points, targets, classes, _SHRINKAGE, scale=1)
         self._points = self._whiten(points)

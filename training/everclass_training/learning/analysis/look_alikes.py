@@ -30,7 +30,7 @@ class LookAlikeSearch:
     """Finds the class of the live `head` that a new class looks like."""
 
     def __init__(self, head: VersionHead, points: Floats, targets: Indices) -> None:
-        """`points` are unit embeddings that stand for its classes. A target of −1 is none."""
+        """Takes unit embeddings that stand for the head's classes. A target of −1 is none."""
         self._head, self._points, self._targets = head, points, targets
 
     def look_alike(self, points: Floats) -> LookAlike | None:
@@ -62,7 +62,7 @@ class LookAlikeSearch:
 
     @cached_property
     def _discriminant(self) -> tuple[Indices, Discriminant]:
-        """Most uploads never need it."""
+        """Fits the discriminant, which most uploads never need."""
         counted = self._targets >= 0
         positions, targets = np.unique(self._targets[counted], return_inverse=True)
         fitted = Discriminant.fit(self._points[counted], targets, len(positions), _SHRINKAGE, 1)

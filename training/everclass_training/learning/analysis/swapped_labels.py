@@ -59,7 +59,7 @@ class KnownPhotos:
         self._typical: dict[int, Floats] = {}
 
     def check(self, sent: LabelledPoints, earlier: LabelledPoints | None = None) -> LabelCheck:
-        """`earlier` are the doubted photos of earlier batches, which add to the evidence."""
+        """Checks a batch's labels. `earlier` batches' doubted photos add to the evidence."""
         count, both = len(sent.classes), [sent, earlier] if earlier else [sent]
         given = np.searchsorted(self._classes, np.concatenate([each.classes for each in both]))
         points = unit(self._space.whiten(np.concatenate([each.points for each in both])))
@@ -86,7 +86,7 @@ class KnownPhotos:
         return LabelCheck(sorted(swaps, key=lambda each: -len(each.members)), doubted)
 
     def _distances(self, whitened: Floats) -> Floats:
-        """To each class, as a log: half from its mean, and half from its nearest photos."""
+        """Log distances to each class: half from its mean, and half from its nearest photos."""
         nearest = [
             np.sort(whitened @ own.T)[:, -_NEIGHBOURS:].mean(axis=1) for own in self._members
         ]
@@ -122,9 +122,9 @@ class KnownPhotos:
 
 
 def _by_folder(given: Indices, suggested: Indices, distances: Floats) -> Indices:
-    """Where most of a label's photos look like other classes, the whole folder is likely misnamed.
+    """Sends a likely misnamed folder's photos to one class, unless they are clearly of another.
 
-    Its photos then go to one class, unless they are clearly of another.
+    A folder is likely misnamed where most of its photos look like other classes.
     """
     suggested = suggested.copy()
     for label in np.unique(given):

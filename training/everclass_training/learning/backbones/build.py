@@ -22,7 +22,7 @@ _PAPERS_MODELS: dict[str, Callable[..., Any]] = {"vitil": create_vitil, "nest": 
 
 
 def build_backbone(spec: BackboneSpec, *, load_weights: bool = True) -> Backbone:
-    """Without `load_weights` nothing is downloaded, for callers who hold the weights."""
+    """Builds a backbone. Without `load_weights` nothing is downloaded."""
     try:
         return _split(_create(spec, load_weights and spec.pretrained), spec)
     except (TypeError, ValueError, AssertionError) as error:

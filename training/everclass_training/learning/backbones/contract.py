@@ -39,7 +39,7 @@ class Trunk(nn.Module):
 
 
 class Top(nn.Module):
-    """From the trunk's activations to an embedding, by way of the maps that Grad-CAM reads."""
+    """The trained blocks: from the trunk's activations to Grad-CAM's maps, and an embedding."""
 
     prefix_tokens: int | None = None
     """Where the activations are tokens that may be dropped: how many leading ones must stay."""

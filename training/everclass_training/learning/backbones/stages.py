@@ -87,7 +87,7 @@ def _freeze_below(model: Any, trained_blocks: int) -> None:
 
 
 def _freeze_by_name(model: nn.Module, trained_blocks: int) -> None:
-    """For the few families, such as PiT, whose layers timm does not group."""
+    """Freezes parameters by name, in the few families, such as PiT, that timm does not group."""
     blocks = [name for name, _ in model.named_modules() if re.search(r"\bblocks\.\d+$", name)]
     if not blocks:
         raise Invalid(

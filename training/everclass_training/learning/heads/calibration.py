@@ -20,7 +20,7 @@ def expected_accuracy(right: NDArray[np.bool_], from_uploads: NDArray[np.bool_])
 
 
 def fit_temperature(logits: Floats, columns: Indices, accuracy: float) -> float:
-    """At which the mean confidence is `accuracy`. `columns` gives each row's class.
+    """The temperature at which the mean confidence is `accuracy`. `columns` are rows' classes.
 
     Likelihood would not do: held-out photos are often all right, and it then has no optimum.
     """

@@ -24,7 +24,7 @@ def mean_by_class(points: Floats, targets: Indices, classes: int) -> Floats:
 
 
 def folds(targets: Indices, among: Indices) -> Iterator[tuple[Indices, Indices]]:
-    """For cross-validation: the points to fit to, and those of `among` to try the fit on.
+    """Yields folds: the points to fit to, and those of `among` to try the fit on.
 
     No fold takes all of a class, so a class's only point is never tried.
     """
@@ -60,7 +60,7 @@ class Discriminant:
     def fit(
         cls, points: Floats, targets: Indices, classes: int, shrinkage: float, scale: float
     ) -> Self:
-        """`points` have unit length. The layer is −scale·|x − mean|²/2, less what all share."""
+        """Fits to unit points. The layer is −scale·|x − mean|²/2, less what all classes share."""
         means = mean_by_class(points, targets, classes)
         variances, axes = np.linalg.eigh(_scatter(points, targets, means) / len(points))
         # The floor keeps this defined when every class has one image.
@@ -84,7 +84,7 @@ class Discriminant:
     def fit_fairly(
         cls, points: Floats, targets: Indices, classes: int, shrinkage: float, scale: float
     ) -> Self:
-        """As `fit`, without its bias against classes that have few photos."""
+        """Fits as `fit` does, without its bias against classes that have few photos."""
         plain = cls.fit(points, targets, classes, shrinkage, scale)
         photos = distinct_photos(points, targets, classes).clip(min=1)
         centre = np.average(plain.means, axis=0, weights=1 - 0.55 * scarcity(photos))

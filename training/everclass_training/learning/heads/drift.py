@@ -16,7 +16,7 @@ _RIDGE = 0.3  # of the sample's mean squared spread; chosen on the grocery train
 
 @dataclass
 class Embeddings:
-    """By image key, under one top."""
+    """Embeddings by image key, under one top."""
 
     computed: dict[str, Floats] = field(default_factory=dict)
     carried: dict[str, Floats] = field(default_factory=dict)  # estimates, from an earlier top

@@ -17,7 +17,7 @@ _ENOUGH_COSINES = 300
 
 
 def fit_whitened(points: Floats, targets: Indices, classes: int) -> Whitened:
-    """`points` have unit length."""
+    """Fits the whitened cosines to points of unit length."""
     count, width = points.shape
     shrinkage = max(_MIN_SHRINKAGE, width / (width + _IMAGES_WEIGHT * count))
     fitted = Discriminant.fit(points, targets, classes, shrinkage, scale=1)

@@ -21,7 +21,9 @@ _BATCH_SIZE = 128
 def fit_served_head(
     spec: HeadSpec, trained: CosineHead, embeddings: Tensor, targets: Tensor, exemplars: Tensor
 ) -> LinearHead:
-    """`embeddings` are the phase's images under the new backbone; `exemplars` picks rows of them.
+    """Fits the head to serve.
+
+    `embeddings` are the phase's images under the new backbone; `exemplars` picks rows of them.
 
     Unless the head starts from a closed form, the finetune changes `trained` in place.
     """

@@ -38,7 +38,7 @@ def _checksum(tensors: dict[str, Tensor]) -> int:
 
 
 class Checkpoint:
-    """`path` must belong to one phase: the same start, images and recipe."""
+    """A phase's saved state. `path` must belong to one start, set of images and recipe."""
 
     def __init__(
         self, path: Path, min_interval: float = 10.0, on_save: Callable[[], None] | None = None

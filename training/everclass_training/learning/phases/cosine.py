@@ -17,7 +17,8 @@ class CosineHead(nn.Module):
             return self.scale * F.linear(F.normalize(embeddings.float()), F.normalize(self.weight))
 
     def extended(self, directions: Tensor) -> "CosineHead":
-        """With a row along each direction, as long as the old rows are on average."""
+        """A head with a further row along each direction, as long as the old rows are on
+        average."""
         length = self.weight.norm(dim=1).mean() if len(self.weight) else 1.0
         rows = F.normalize(directions.to(self.weight)) * length
         return CosineHead(torch.cat([self.weight, rows]), self.scale.item())

@@ -59,7 +59,8 @@ class Inputs:
         *,
         trunk_in_bfloat16: bool = False,
     ) -> None:
-        """`run_trunk` computes missing activations, in place of `trunk`."""
+        """Takes the images' sources. `run_trunk` computes missing activations in place of
+        `trunk`."""
         self._read_pixels = read_pixels
         self._trunk = trunk
         self._device = device

@@ -32,7 +32,7 @@ class Plan(PhasePlan):
 
 
 def is_planned(recipe: Recipe, phases: int, images: TrainingSet) -> bool:
-    """If not, the phase is the papers': it replays every exemplar, for the recipe's epochs."""
+    """Whether a phase is planned. If not, it replays every exemplar for the recipe's epochs."""
     asked = recipe.increment.adaptive or recipe.increment.replay != "all"
     joint = recipe.exemplars.per_class == "all" and recipe.exemplars.total is None
     has_exemplars = len(np.unique(images.targets)) == len(images.classes)
@@ -40,7 +40,7 @@ def is_planned(recipe: Recipe, phases: int, images: TrainingSet) -> bool:
 
 
 def plan_phase(recipe: Recipe, phases: int, images: TrainingSet, embeddings: Floats) -> Plan:
-    """`embeddings` are those of `images` under the present top."""
+    """Plans a phase from the `embeddings` of `images` under the present top."""
     points = unit(embeddings)
     chosen = _choose_length(recipe, images, points)
     if chosen.phase == "none":
@@ -105,7 +105,7 @@ def _choose_replay(
 
 
 def _rivals(recipe: Recipe, images: TrainingSet, points: Floats) -> Indices:
-    """All classes, from the one that some class's new images are most easily taken for."""
+    """Ranks all classes, from the one that some class's new images are most easily taken for."""
     head = quick_head(recipe, points, images.targets, len(images.classes))
     targets = images.targets[images.new]
     closeness = np.full(len(images.classes), -np.inf)

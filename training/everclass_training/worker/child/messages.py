@@ -79,7 +79,7 @@ class Failure(Record):
 
 
 class Event(Record):
-    """At most one field is set."""
+    """What the child reports. At most one field is set."""
 
     progress: Progress | None = None
     checkpointed: bool = False

@@ -65,7 +65,8 @@ class Heartbeat:
         self.watch(Event(checkpointed=True))
 
     def _seconds_left(self, progress: Progress) -> int | None:
-        """At the pace of the present stage, once that has gone on long enough to have one."""
+        """Estimates from the present stage's pace, once that has gone on long enough to have
+        one."""
         if progress.stage != self._progress.stage:
             self._stage_began = (time.monotonic(), progress.fraction)
         seconds = time.monotonic() - self._stage_began[0]

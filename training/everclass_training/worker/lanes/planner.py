@@ -23,7 +23,7 @@ class Planner:
         self._images = TrainingSet.of(request.exemplars, request.images)
 
     def plan(self) -> Plan | None:
-        """None if the recipe leaves nothing to choose."""
+        """Plans the phase; None if the recipe leaves nothing to choose."""
         phases = self._parent.phases
         if "increment" in self._request.recipe and is_planned(self._recipe, phases, self._images):
             return plan_phase(self._recipe, phases, self._images, self._points)

@@ -26,7 +26,8 @@ class Postponed:
         gate_images: Mapping[str, HeldOut],
         changed_classes: Collection[int] = (),
     ) -> Self:
-        """All but the changed classes' and a sample of the others, beside those already embedded.
+        """Leaves for later all but the changed classes' and a sample of the others, beside those
+        already embedded.
 
         A promise of precision waits for every image, since fewer could leave it accepting nothing.
         """

@@ -53,7 +53,7 @@ class Embedder:
         *,
         exact: bool = False,
     ) -> Floats:
-        """`digests` must not be empty. Unless `exact`, an exemplar's may be one carried over."""
+        """Embeds one or more images. Unless `exact`, an exemplar's may be one carried over."""
         known = self._load_shards(base)
         present = known.embeddings.computed if exact else known.embeddings
         missing = [digest for digest in dict.fromkeys(digests) if digest not in present]
@@ -78,7 +78,7 @@ class Embedder:
     def _compute(
         self, base: Base, digests: list[str], stage: str, report: Report
     ) -> Iterator[tuple[slice, Floats]]:
-        """On a CPU each image runs by itself, as in the service: int8 scales a batch as a whole."""
+        """Computes embeddings. On a CPU each image runs by itself, as int8 scales a whole batch."""
         trunk, top = self.loader.trunk(base.trunk_onnx), self.loader.top(base.top_onnx)
         read_pixels = pixel_reader(self.blobs, base.image_size)
         # The folder is the one that a phase reads, so it does not run the trunk again.

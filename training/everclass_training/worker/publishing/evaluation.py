@@ -96,7 +96,7 @@ def breakdown(
 def _forgetting(
     predictor: Predictor, baseline: Model, images: Mapping[str, HeldOut], predictions: Predictions
 ) -> float | None:
-    """Both on today's images, so that later test uploads do not pass for forgetting."""
+    """Measures forgetting on today's images, so that later test uploads do not pass for it."""
     known = {each.id for each in baseline.version.classes}
     own = {digest: image for digest, image in images.items() if image.class_id in known}
     before = predictor.predict(baseline, own)

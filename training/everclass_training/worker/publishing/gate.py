@@ -99,7 +99,7 @@ def gather_facts(
 
 
 def falls_beyond(points: float, lost: int, gained: int, images: int) -> bool:
-    """As in McNemar's test, only images on which two models differ carry noise."""
+    """Whether accuracy falls by over `points`. As in McNemar's test, only differences are noisy."""
     return lost - gained > images * points / 100 + STANDARD_ERRORS * math.sqrt(lost + gained)
 
 

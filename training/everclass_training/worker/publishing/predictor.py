@@ -45,7 +45,7 @@ class Predictor:
         return {digest: classes[at].id for digest, at in zip(digests, best, strict=True)}
 
     def check_loads(self, version: Version) -> None:
-        """As the service will load it."""
+        """Loads a version as the service will."""
         self._embedder.loader.load(version)
 
 

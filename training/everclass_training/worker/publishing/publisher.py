@@ -129,7 +129,8 @@ class Publisher:
         log.info("Version %d (%s): %s", version.id, version.kind, verdict)
 
     def _class_losses(self, model: Model, selected: _ForPublishing) -> list[ClassLoss]:
-        """On the gate's images, and on the exemplars that need no embedding for it."""
+        """Each class's loss on the gate's images, and on the exemplars that are already
+        embedded."""
         if (live := selected.live) is None:
             return []
         predictor = self._predictor
@@ -173,7 +174,8 @@ class Publisher:
             publishing.publish_refit(self._index, self._claim, selected.snapshot, candidate, change)
 
     def _until_committed(self, attempt: Callable[[bool], None]) -> None:
-        """Neither a stream of edits nor one of quick versions can keep this from ending."""
+        """Repeats `attempt` until it commits. No stream of edits or quick versions can prevent
+        that."""
         for number in itertools.count():
             with suppress(Outdated):
                 return attempt(number >= _EXACT_ATTEMPTS)
@@ -223,7 +225,7 @@ def _select_for_catching_up(tolerant: bool, state: State) -> _ForCatchingUp | No
 
 
 def _select_backlog(state: State) -> tuple[Model, ScoringSet, list[str]] | None:
-    """With the images whose embeddings the live base should have: held-out ones first."""
+    """Selects the live model, and the images whose embeddings it should have, held-out first."""
     if not is_provisional(state) or pending_work(state) or not (version := state.live_version()):
         return None
     base, catalog = state.bases[version.base], Catalog(state)

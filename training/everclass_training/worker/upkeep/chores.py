@@ -92,7 +92,8 @@ class Upkeep:
         DamageReports(self._index).add(self._mender.inspect())
 
     def collect(self) -> None:
-        """All blobs hourly, by whichever worker asks first; in between, only old versions'."""
+        """Collects all blobs hourly, on whichever worker asks first, and old versions' in
+        between."""
         ours = self._index.pins.begin_collection(self._collection_seconds)
         run = collect if ours else collect_versions
         if deleted := run(self._settings, self._index, self._blobs):

@@ -108,7 +108,7 @@ class Grouper:
     def _embed(
         self, version: Version, ids: list[str], hold: Callable[[], bool]
     ) -> dict[str, Floats]:
-        """Without the worker's caches, which would outlast the images."""
+        """Embeds kept images without the worker's caches, which would outlast them."""
         if not ids:
             return {}
         model, points = ModelLoader(self._blobs, self._settings.device).load(version), {}

@@ -41,7 +41,8 @@ class Mender:
         self._heartbeat = _NoLease(stopping)
 
     def store_is_there(self) -> bool:
-        """If it has lost everything, as an unmounted disk has, no one blob is to blame."""
+        """Whether the store has anything. If not, as on an unmounted disk, no one blob is to
+        blame."""
         return any(map(self._blobs.find, retention.model_blobs(self._index)))
 
     def inspect(self) -> set[str]:
@@ -124,14 +125,14 @@ def _select(version: Version, state: State) -> tuple[FittingSet, ScoringSet]:
 
 
 def _select_for_scoring(version: Version, state: State) -> ScoringSet:
-    """Without the version that forgetting is measured from, which may be damaged too."""
+    """Selects what to score, less the baseline of forgetting, which may be damaged too."""
     scoring = selection.select_for_scoring(state, version.covers, version.classes)
     return replace(scoring, baseline=None)
 
 
 @contextmanager
 def _logging_failure() -> Iterator[None]:
-    """One blob that cannot be made again must not keep the others from it."""
+    """Logs a failure, so that one blob that cannot be made again does not hold up the others."""
     try:
         yield
     except EverclassError as error:

@@ -16,7 +16,7 @@ from everclass_training.worker.publishing.embeddings import Embedder
 def embed_stored(
     settings: Settings, index: Index, base: Base, digests: Iterable[str], hold: Callable[[], bool]
 ) -> tuple[list[str], Floats]:
-    """Those that can be read, and their unit embeddings. `hold` renews the analysis's lock."""
+    """Embeds the images that can be read, at unit length. `hold` renews the analysis's lock."""
 
     def report(stage: str, done: int, total: int, loss: float | None = None) -> None:
         hold()
