@@ -11,6 +11,7 @@ from everclass_core.process.broker import make_celery
 from everclass_core.process.machine import usable_cores
 from everclass_core.review import Review
 from everclass_core.settings import Settings
+from everclass_serving.evidence.assessor import Assessor
 from everclass_serving.evidence.examiner import Examiner
 from everclass_serving.inference.class_metadata import MetadataCopy
 from everclass_serving.inference.classifier import Classifier
@@ -37,6 +38,7 @@ class Context:
         self.metadata = MetadataCopy(self.index)
         self.classifier = Classifier(settings, self.switcher, queue, self.metadata, self.observer)
         self.examiner = Examiner(settings, self.index, self.blobs, self.review)
+        self.assessor = Assessor(self.index, self.blobs)
         self.spool_dir = settings.work_dir / "spool"
         self.spool_dir.mkdir(parents=True, exist_ok=True)
 

@@ -19,6 +19,7 @@ from everclass.commands.output import (
     report,
     report_edit,
 )
+from everclass_core.api.answers import ClassInfo
 from everclass_core.errors import Invalid
 
 classes = typer.Typer(help="List the classes, or rename, merge, remove or describe one.")
@@ -39,10 +40,12 @@ def list_classes(
     if as_json:
         print_json(found)
         return
-    print_table(
-        ("id", "label", "images", "live", "aliases"),
-        ((c.id, c.label, c.images, "yes" if c.live else "no", ", ".join(c.aliases)) for c in found),
-    )
+    print_table(("id", "label", "images", "live", "aliases", "readiness"), map(_row, found))
+
+
+def _row(it: ClassInfo) -> tuple[object, ...]:
+    readiness = f"{it.readiness.state} ({it.readiness.message})"
+    return it.id, it.label, it.images, "yes" if it.live else "no", ", ".join(it.aliases), readiness
 
 
 @classes.command()

@@ -13,11 +13,11 @@ import typer
 from everclass.client import Client
 from everclass.commands.demo_discovery import discover, hold_back_traffic
 from everclass.commands.output import AsJson, Url, accuracy_text, note, print_table, say
-from everclass.commands.reviewing import REVIEW_IS_OFF
 from everclass.commands.uploading import FollowLinks, files_to_send, send
 from everclass.commands.waiting import check_outcome, follow
 from everclass.demo_data import DemoClass, digit_classes, folder_classes
 from everclass_core.api.answers import ModelInfo
+from everclass_core.records.review import REVIEW_IS_OFF
 
 
 def demo(

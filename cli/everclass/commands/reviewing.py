@@ -5,16 +5,15 @@ from typing import Annotated
 import typer
 
 from everclass.client import Client
+from everclass.commands.classes import Label
 from everclass.commands.output import AsJson, Url, note, pass_on, print_json, print_table, report
 from everclass.commands.waiting import check_outcome, follow
 from everclass_core.errors import Invalid, NotFound
+from everclass_core.records.review import REVIEW_IS_OFF, KeptImage
 
 review = typer.Typer(help="List the classified images that were kept, group them, or teach them.")
 suspects = typer.Typer(help="List the images whose label is probably wrong, or confirm some.")
 
-REVIEW_IS_OFF = (
-    "Review is off: start the service with EVERCLASS_REVIEW_SIZE=2000, or another count."
-)
 _WAIT_SECONDS = 60
 _SHORT_ID = 12
 
@@ -36,10 +35,34 @@ def list_kept(
         found = client.review(limit)
     if as_json:
         print_json(found)
-        return
+    else:
+        _print_kept(found)
+
+
+def _print_kept(found: list[KeptImage]) -> None:
     answers = (f"unknown (nearest: {i.label})" if i.unknown else i.label for i in found)
     rows = ((i.id, i.name, a, f"{i.confidence:.1%}") for i, a in zip(found, answers, strict=True))
     print_table(("id", "name", "answer", "confidence"), rows)
+
+
+@review.command()
+def candidates(label: Label, limit: Limit = 6, url: Url = None, as_json: AsJson = False) -> None:
+    """List the kept images likeliest to be of a class. Answer with `label` or `reject`."""
+    with Client(url) as client:
+        found = client.candidates(label, limit, wait=_WAIT_SECONDS)
+    report(found, as_json, f"{label!r} is {found.readiness.state} ({found.readiness.message}).")
+    if found.message:
+        note(found.message)
+    elif not as_json:
+        _print_kept(found.items)
+
+
+@review.command()
+def reject(label: Label, images: list[str], url: Url = None, as_json: AsJson = False) -> None:
+    """Say that kept images are not of a class, so that it does not offer them again."""
+    with Client(url) as client:
+        found = client.reject_candidates(label, images)
+    report(found, as_json, f"Images rejected: {found.rejected}.")
 
 
 @review.command()
@@ -65,13 +88,18 @@ def label(
     name: Annotated[str, typer.Argument(metavar="LABEL", help="A known label, or a new one.")],
     images: Ids = None,
     group: InGroup = None,
+    confirmed: Annotated[
+        bool, typer.Option("--confirmed", help="You looked at each: never hold them as wrong.")
+    ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the job's end.")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Teach kept images."""
     with Client(url) as client:
-        batch = client.label_images(_chosen(client, images, group), name)
+        batch = client.label_images(
+            _chosen(client, images, group), name, confirmed=confirmed or None
+        )
         for skipped in batch.skipped:
             note(f"skipped {skipped.name}: {skipped.reason}")
         report(

@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import Field
 
 from everclass_core.records.catalog import Batch, Source
+from everclass_core.records.readiness import Readiness
 from everclass_core.records.record import Record
 from everclass_core.records.scores import Accuracies
 from everclass_core.records.variants import VariantVerdict
@@ -40,7 +41,7 @@ class Prediction(Guess):
     top: list[Guess]
     id: str = Field(description="The SHA-256 of the image's bytes.")
     accepted: bool = Field(
-        description="It is not `unknown`, and is confident enough for any precision that is set."
+        description="It is not `unknown`, and reaches the default floor or the threshold set."
     )
     metadata: Metadata = Field(description="Its class's.")
 
@@ -99,6 +100,7 @@ class ClassInfo(Record):
     aliases: list[str] = Field(description="Former labels, under which uploads still reach it.")
     images: int
     live: bool = Field(description="Whether the live version predicts it.")
+    readiness: Readiness
     metadata: Metadata = Field(description="Returned with its predictions.")
 
 
@@ -193,6 +195,9 @@ class Status(Record):
     pending: Literal["refit", "score"] | None = Field(
         description="What the live version needs before it reflects every edit."
     )
+    weak_classes: list[str] = Field(description="Labels; `GET /v1/classes` says why.")
+    unproven_classes: list[str]
+    unscored_classes: list[str] = Field(description="Those that no accuracy covers.")
     review_size: int = Field(description="How many classified images it may keep.")
     recipes: list[str] = Field(description="The built-in ones that a rebuild can take.")
 

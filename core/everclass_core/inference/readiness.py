@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal
 
+from everclass_core.blobs.files import Blobs
 from everclass_core.inference.head import Support
-from everclass_core.records.record import Record
-from everclass_core.records.scores import Accuracy
+from everclass_core.records.readiness import Readiness, ReadinessState
+from everclass_core.records.scores import Accuracy, Breakdown
 from everclass_core.records.versions import Version
 
 # The margins were chosen on the grocery validation photos.
@@ -15,13 +15,6 @@ _ENOUGH_PHOTOS = 10
 _ENOUGH_SCORED = 10
 _WEAK_ACCURACY, _READY_ACCURACY = 0.8, 0.9
 _MISTAKES_THAT_TELL = 3
-
-State = Literal["ready", "unproven", "weak"]
-
-
-class Readiness(Record):
-    state: State
-    message: str
 
 
 def judge(
@@ -37,7 +30,7 @@ def judge(
         facts.append(f"close to {rival!r}")
     add = f"add about {max(_ENOUGH_PHOTOS + 2 - (count or 0), 5)} photos from other scenes"
 
-    def verdict(state: State, step: str = "") -> Readiness:
+    def verdict(state: ReadinessState, step: str = "") -> Readiness:
         reason = ", ".join(facts) or "no evidence yet"
         return Readiness(state=state, message=f"{reason}: {step}" if step else reason)
 
@@ -57,6 +50,12 @@ def judge(
         facts.append("well apart from the other classes")
         return verdict("ready")
     return verdict("unproven", f"check it with {_ENOUGH_SCORED} test photos from another occasion")
+
+
+def class_scores(blobs: Blobs, breakdown: str | None) -> dict[int, Accuracy]:
+    """Reads the accuracy of each class from an evaluation's breakdown."""
+    classes = Breakdown.model_validate_json(blobs.get(breakdown)).classes if breakdown else []
+    return {each.class_id: each.accuracy for each in classes}
 
 
 def readiness_by_class(

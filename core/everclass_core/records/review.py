@@ -6,10 +6,14 @@ from typing import Annotated
 from pydantic import Field
 
 from everclass_core.api.answers import Page
+from everclass_core.records.readiness import Readiness
 from everclass_core.records.record import Record, utc_now
 
 MAX_IMAGES_NAMED = 10_000
 MAX_LISTED = 1000  # groups, or suspects
+REVIEW_IS_OFF = (
+    "Review is off: start the service with EVERCLASS_REVIEW_SIZE=2000, or another count."
+)
 
 
 class KeptImage(Record):
@@ -24,6 +28,7 @@ class KeptImage(Record):
     confidence: float
     familiarity: float
     unknown: bool
+    accepted: bool = False
     sampled: bool = Field(description="It was drawn at random, whatever its answer.")
     kept_at: datetime = Field(default_factory=utc_now)
     expires_at: datetime
@@ -50,6 +55,16 @@ class GroupPage(Page[Group]):
     pending: bool = Field(description="A worker has yet to take the latest changes into account.")
 
 
+class CandidatePage(Page[KeptImage]):
+    readiness: Readiness = Field(description="The class's. Once it is ready, stop asking.")
+    pending: bool = Field(description="Images of the class are being learned: ask again soon.")
+    message: str | None = Field(description="Why there is no candidate.")
+
+
+class Rejected(Record):
+    rejected: int = Field(description="How many of them were still kept.")
+
+
 class ImageIds(Record):
     images: list[Annotated[str, Field(pattern="^[0-9a-f]{64}$")]] = Field(
         min_length=1, max_length=MAX_IMAGES_NAMED
@@ -58,6 +73,11 @@ class ImageIds(Record):
 
 class LabelledImages(ImageIds):
     label: str = Field(description="A known label, or a new one.")
+    confirmed: bool | None = Field(
+        default=None,
+        description="Each was looked at, so none is held as a wrong label, suspected or held out. "
+        "By default that holds for a live class that is not ready.",
+    )
 
 
 class Dismissed(Record):

@@ -2,6 +2,7 @@
 
 import { address, amend } from "./address.js";
 import { pages } from "./api.js";
+import { askAbout, readinessNote } from "./candidates.js";
 import { classWithId } from "./catalog.js";
 import { editMetadata, merge, remove, rename } from "./class_actions.js";
 import { button, byId, el, fill, focus, show } from "./dom.js";
@@ -39,9 +40,11 @@ export function drawCard(id, score) {
 
 const facts = (item, score) => [
   el("p.muted", count(item.images, "image"), score && ` · ${percent(score.value)} right of ${basis(score)}`),
+  readinessNote(item.readiness),
   item.aliases.length > 0 && el("p.muted.small", `Also reached as ${item.aliases.join(", ")}`),
   metadataText(item.metadata) && el("p.small", metadataText(item.metadata)),
   el(".row.wrap",
+    item.live && button("Find more", () => askAbout([item.id], "for-class", true), "small"),
     button("Rename", () => rename(item), "small"), button("Merge", () => merge(item), "small"),
     button("Edit metadata", () => editMetadata(item), "small"), button("Remove", () => remove(item), "small.bad")),
 ];

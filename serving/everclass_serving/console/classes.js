@@ -2,6 +2,7 @@
 
 import { address, amend, href } from "./address.js";
 import { cached } from "./api.js";
+import { TONES } from "./candidates.js";
 import { classes, classWithId, search } from "./catalog.js";
 import { download, importMetadata } from "./class_actions.js";
 import { drawCard, focusCard } from "./class_card.js";
@@ -14,9 +15,10 @@ import { basis, count, percent, quoted } from "./words.js";
 
 const MAX_CONFUSIONS = 50; // the service keeps no more
 
+const STATES = ["weak", "unproven", "ready"];
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 const ORDERS = {
-  weakest: (a, b) => (a.score?.value ?? 2) - (b.score?.value ?? 2),
+  weakest: (a, b) => STATES.indexOf(a.readiness.state) - STATES.indexOf(b.readiness.state) || (a.score?.value ?? 2) - (b.score?.value ?? 2),
   name: (a, b) => byName(a.label, b.label),
   fewest: (a, b) => a.images - b.images,
   newest: (a, b) => b.id - a.id,
@@ -92,9 +94,9 @@ function moveFocus(to, from) {
   else focus(list.body.querySelector(`[data-key="${from}"] a`) ?? byId("filter"));
 }
 
-function classRow({ label, images, live, score }) {
+function classRow({ label, images, live, score, readiness: { state } }) {
   return el("", el("a.class",
-    el(".grow", el("strong", label), " ", !live && pill(images ? "not live" : "unused"), el(".muted.small", count(images, "image"))),
+    el(".grow", el("strong", label), " ", live ? pill(state, TONES[state]) : pill(images ? "not live" : "unused"), el(".muted.small", count(images, "image"))),
     el(".score",
       score && el(".row", bar(score.value, score.value < 0.8 ? "warn" : ""), percent(score.value)),
       el(".muted.small", score ? `of ${basis(score)}` : "not scored"))));

@@ -5,11 +5,11 @@ import { labelHint } from "./catalog.js";
 import { button, el, oneAtATime, pill } from "./dom.js";
 import { dismissKept, teachKept } from "./image_actions.js";
 import { pagedList } from "./list.js";
-import { keptThumbnail, samples } from "./pictures.js";
+import { samples, tickable, withArrowKeys } from "./pictures.js";
 import { count } from "./words.js";
 
 export function groupForm(group) {
-  const grid = pagedList({ layout: "thumbs", step: 48, row: tick, onDrawn: update });
+  const grid = pagedList({ layout: "thumbs", step: 48, row: (id, at) => tickable(id, at, true), onDrawn: update });
   Object.assign(grid.body, { role: "group", ariaLabel: "Images: arrows move, space unticks" });
   const boxes = () => [...grid.body.querySelectorAll("input")];
   const ticked = () => boxes().filter((box) => box.checked).map((box) => box.value);
@@ -37,16 +37,7 @@ export function groupForm(group) {
     return done;
   }
 
-  // The grid is one stop for Tab, however many images it has.
-  grid.body.addEventListener("focusin", ({ target }) => boxes().forEach((box) => (box.tabIndex = box === target ? 0 : -1)));
-  grid.body.onkeydown = (event) => {
-    const all = boxes();
-    const across = all.filter((box) => box.parentNode.offsetTop === all[0].parentNode.offsetTop).length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
-    if (!step) return;
-    event.preventDefault();
-    all[all.indexOf(event.target) + step]?.focus();
-  };
+  withArrowKeys(grid.body);
   form.oninput = () => {
     form.dataset.touched = true;
     update();
@@ -55,5 +46,3 @@ export function groupForm(group) {
   grid.show(group.images);
   return form;
 }
-
-const tick = (id, at) => el("label.tick", el("input", { type: "checkbox", checked: true, value: id, tabIndex: at ? -1 : 0 }), keptThumbnail(id, `Image ${at + 1}`));

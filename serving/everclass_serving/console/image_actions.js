@@ -2,6 +2,7 @@
 
 import { act, ask } from "./acting.js";
 import { call, get } from "./api.js";
+import { followTeaching } from "./candidates.js";
 import { labelHint } from "./catalog.js";
 import { button, el, field } from "./dom.js";
 import { erase } from "./erasing.js";
@@ -39,6 +40,7 @@ export const editImage = (id) => act(async () => {
 
 export async function teachKept(images, label) {
   const batch = await call("POST", "review/label", { body: { images, label } });
+  followTeaching(batch, "after-review");
   const left = [
     batch.duplicates > 0 && ` Already here: ${batch.duplicates}.`,
     batch.skipped.length > 0 && ` Skipped: ${batch.skipped.length}, which batch ${batch.id} names on the History page.`,

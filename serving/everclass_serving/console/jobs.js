@@ -67,6 +67,8 @@ function details(job) {
 // The warning with what it needs in order to be drawn, or null if it has been dealt with.
 function standing(job, warning) {
   if (warning.code === "no_such_class") return warning.labels.some((label) => classCalled(label)?.live === false) ? warning : null;
+  const state = warning.code.match(/^(weak|unproven)_class$/)?.[1];
+  if (state) return warning.labels.some((label) => classCalled(label)?.readiness.state === state) ? warning : null;
   if (warning.code !== "look_alike") return warning;
   const [source, target] = [warning.label, warning.looks_like].map(classCalled);
   if (!source?.images || !target?.images || source === target) return null;

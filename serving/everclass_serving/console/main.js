@@ -2,6 +2,7 @@
 
 import { address } from "./address.js";
 import { forgetAnswers, get, KEY } from "./api.js";
+import { drawCandidates } from "./candidates.js";
 import { loadClasses } from "./catalog.js";
 import { drawClasses, enterClasses, startClasses } from "./classes.js";
 import { byId, el, focus, oneAtATime, show } from "./dom.js";
@@ -53,6 +54,7 @@ async function poll(own) {
   if (own !== round) return false;
   const live = latest?.items[0] ?? null;
   drawFrame(status, live, page !== "review" && held);
+  drawCandidates(status);
   let problem = null;
   const pending = await PAGES[page]({ status, live }).catch((failure) => void (problem = failure.message));
   if (own === round) show("page-problem", problem, () => problem && note("bad", `${problem} This page may be out of date.`));

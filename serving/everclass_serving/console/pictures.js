@@ -45,6 +45,24 @@ const under = (route) => (id, name, size = "") => frame(() => fetchPicture(`${ro
 
 export const [thumbnail, keptThumbnail] = ["images", "review"].map(under);
 
+export const tickable = (id, at, checked, size) =>
+  el("label.tick", el("input", { type: "checkbox", checked, value: id, tabIndex: at ? -1 : 0 }), keptThumbnail(id, `Image ${at + 1}`, size));
+
+// Makes a grid of tickable pictures one stop for Tab, however many it has.
+export function withArrowKeys(grid) {
+  const boxes = () => [...grid.querySelectorAll("input")];
+  grid.addEventListener("focusin", ({ target }) => boxes().forEach((box) => (box.tabIndex = box === target ? 0 : -1)));
+  grid.onkeydown = (event) => {
+    const all = boxes();
+    const across = all.filter((box) => box.parentNode.offsetTop === all[0].parentNode.offsetTop).length;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    all[all.indexOf(event.target) + step]?.focus();
+  };
+  return grid;
+}
+
 export const givenPicture = (src, name, size = "") => frame(async () => el("img", { alt: "", src }), name, size);
 
 // The service reads formats that a browser does not, such as HEIC and TIFF.

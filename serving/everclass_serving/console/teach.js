@@ -2,6 +2,7 @@
 
 import { ask, refresh } from "./acting.js";
 import { call } from "./api.js";
+import { followTeaching } from "./candidates.js";
 import { labelHint } from "./catalog.js";
 import { bar, button, byId, el, fill, folded } from "./dom.js";
 import { filesIn, formOf, onDrop, onFiles } from "./files.js";
@@ -58,6 +59,7 @@ async function upload(slot, pending, options, read) {
     const batch = await send(options, false);
     fill(slot, receipt(batch));
     remember(batch);
+    followTeaching(batch, "after-upload");
   } catch (failure) {
     const again = (how) => () => upload(slot, files, options, how);
     fill(slot, note("bad", failure.message), files.length > 0 && el(".row.wrap.pager",

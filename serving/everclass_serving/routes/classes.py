@@ -19,6 +19,7 @@ from everclass_core.index.transactions.schema import State
 from everclass_core.labels import clean_label
 from everclass_core.records.catalog import ImageClass
 from everclass_serving.context import Ctx
+from everclass_serving.evidence.assessor import NOT_LIVE, Assessment
 from everclass_serving.routes.common import LISTING, Actor, Limit, Number, Paged, follow_up
 from everclass_serving.routes.images import describe_images, live_exemplars
 
@@ -32,10 +33,11 @@ def list_classes(
     unused: Annotated[bool, Query(description="Also those with no image in use.")] = False,
 ) -> Page[ClassInfo]:
     """Classes that have images in a batch that is not set aside."""
+    live = context.assessor.live()
 
     def read(state: State) -> Page[ClassInfo]:
         found, cursor = paging.of(state.classes)
-        described = _describe(state, [each for each in found if each.exists])
+        described = _describe(state, live, [each for each in found if each.exists])
         return Page(items=[each for each in described if each.images or unused], next=cursor)
 
     return context.index.read(read)
@@ -44,7 +46,8 @@ def list_classes(
 @router.get("/{id}")
 def get_class(context: Ctx, id: Number) -> ClassInfo:
     """One class."""
-    return context.index.read(lambda state: _describe(state, [Catalog(state).existing(id)])[0])
+    live = context.assessor.live()
+    return context.index.read(lambda it: _describe(it, live, [Catalog(it).existing(id)])[0])
 
 
 @router.patch("/{id}")
@@ -76,7 +79,7 @@ def merge_class(context: Ctx, actor: Actor, id: Number, body: MergeInto) -> Edit
 @router.delete("/{id}")
 def remove_class(context: Ctx, actor: Actor, id: Number) -> EditedClass:
     """Stop predicting a class, for good. A trained backbone keeps its traces until a rebuild."""
-    removed = get_class(context, id).but(live=False)
+    removed = get_class(context, id).but(live=False, readiness=NOT_LIVE)
     effect = edits.remove_class(context.index, id, actor)
     follow_up(context)
     return EditedClass(**dict(removed), effect=effect)
@@ -109,9 +112,8 @@ def list_images(
     return context.index.read(read)
 
 
-def _describe(state: State, found: list[ImageClass]) -> list[ClassInfo]:
-    counts, live = Catalog(state).image_counts(), state.live_version()
-    predicted = {each.id for each in live.classes} if live else set()
+def _describe(state: State, live: Assessment | None, found: list[ImageClass]) -> list[ClassInfo]:
+    counts, readiness = Catalog(state).image_counts(), live.readiness if live else {}
     metadata = metadata_of(state, [each.id for each in found])
     return [
         ClassInfo(
@@ -119,7 +121,8 @@ def _describe(state: State, found: list[ImageClass]) -> list[ClassInfo]:
             label=each.label,
             aliases=list(each.aliases),
             images=counts[each.id],
-            live=each.id in predicted,
+            live=each.id in readiness,
+            readiness=readiness.get(each.id, NOT_LIVE),
             metadata=metadata.get(each.id, {}),
         )
         for each in found

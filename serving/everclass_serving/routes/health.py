@@ -23,6 +23,7 @@ def get_status(context: Ctx) -> Status:
     index, choice = context.index, context.switcher.choice
     model = choice.model if choice else None
     live, pending = index.read(lambda state: (state.current.get(), pending_work(state)))
+    judged = context.assessor.live()
     return Status(
         live_version=live,
         serving_version=model.version.id if model else None,
@@ -36,6 +37,9 @@ def get_status(context: Ctx) -> Status:
         open_jobs=len(index.open_jobs.all()),
         paused=index.paused(),
         pending=pending,
+        weak_classes=judged.labels("weak") if judged else [],
+        unproven_classes=judged.labels("unproven") if judged else [],
+        unscored_classes=judged.unscored if judged else [],
         review_size=context.settings.review_size,
         recipes=index.recipes.all(),
     )

@@ -2,6 +2,7 @@
 
 from everclass_serving.routes import (
     batches,
+    candidates,
     classes,
     classify,
     control,
@@ -23,5 +24,6 @@ CLASSIFYING = [classify.router, feedback.router]
 MANAGING = [
     *(each.router for each in (batches, jobs, held, models, classes, images, control)),
     *(each.router for each in (review, suspects, evidence, threshold, metadata, download)),
+    candidates.router,
     health.status_router,
 ]

@@ -7,6 +7,7 @@ from fastapi import APIRouter, BackgroundTasks, Query, Response
 from everclass_core.api.answers import Page
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
+from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.log import record
 from everclass_core.labels import clean_label
 from everclass_core.maintenance.erasure import receiving
@@ -14,7 +15,7 @@ from everclass_core.process.broker import wake_worker
 from everclass_core.records.catalog import Batch, Skipped
 from everclass_core.records.review import Dismissed, GroupPage, ImageIds, KeptImage, LabelledImages
 from everclass_core.review import not_kept
-from everclass_serving.context import Ctx
+from everclass_serving.context import Context, Ctx
 from everclass_serving.routes.common import LISTING, Actor, Limit
 from everclass_serving.views.thumbnails import thumbnail
 
@@ -51,6 +52,7 @@ def label_images(
 ) -> Batch:
     """Teach kept images as a batch. They leave the queue, and any that had left it are skipped."""
     label = clean_label(body.label, context.settings.max_label_length)
+    confirmed = _is_unready(context, label) if body.confirmed is None else body.confirmed
     uploads, skipped = [], []
     with receiving(context.blobs) as began:
         for id in dict.fromkeys(body.images):
@@ -61,10 +63,19 @@ def label_images(
                 skipped.append(Skipped(name=id, reason="it is no longer kept for review"))
         if not uploads:
             raise not_kept(body.images[0])
-        batch = add_batch(context.index, uploads, skipped, "train", actor, since=began)
+        batch = add_batch(
+            context.index, uploads, skipped, "train", actor, since=began, confirmed=confirmed
+        )
     context.review.forget([each.digest for each in uploads])
     afterwards.add_task(wake_worker, context.celery)
     return batch
+
+
+def _is_unready(context: Context, label: str) -> bool:
+    """Whether it names a live class that is not ready, whose own photos may look like another's."""
+    known, live = Catalog(context.index).by_identity().get(label), context.assessor.live()
+    readiness = live.readiness.get(known.id) if known and live else None
+    return readiness is not None and readiness.state != "ready"
 
 
 @router.post("/dismiss")

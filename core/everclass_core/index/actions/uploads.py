@@ -29,8 +29,12 @@ def add_batch(
     *,
     since: Mark | None = None,
     dry_run: bool = False,
+    confirmed: bool = False,
 ) -> Batch:
-    """Index the images, their new classes, the batch and its job, in one transaction."""
+    """Index the images, their new classes, the batch and its job, in one transaction.
+
+    `confirmed` says that an operator has vouched for each label, and wants every image learned.
+    """
 
     def operation(tx: Transaction) -> Batch:
         catalog, arrivals = Catalog(tx), Arrivals(tx, uploads, since)
@@ -52,7 +56,11 @@ def add_batch(
             repeats=sorted(repeated),
             skipped=all_skipped[:MAX_STORED_SKIPS],
         )
-        batch = arrivals.add_to(empty, _draw_held_out(catalog, arrivals, tests))
+        held_out = {} if confirmed else _draw_held_out(catalog, arrivals, tests)
+        batch = arrivals.add_to(empty, held_out)
+        if confirmed:
+            images = tx.images.many(arrivals.sent).items()
+            tx.images.put({k: i.but(confirmed_as=arrivals.sent[k][1].id) for k, i in images})
         if batch.held_out_by_class and not batch.training_by_class:
             tx.raise_revision()  # no version will be made for it, so the live one is scored again
         warnings = _warnings(catalog, arrivals, tests)

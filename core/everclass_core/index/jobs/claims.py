@@ -147,13 +147,14 @@ def release(index: Index, claim: Claim, event: events.Progressed | events.Attemp
     index.transact(operation, lease=claim.lease)
 
 
-def finish(index: Index, claim: Claim) -> None:
+def finish(index: Index, claim: Claim, warnings: WarningsByBatch | None = None) -> None:
     """End a claim that makes no version: its jobs go on to a phase, or have nothing to learn."""
 
     def operation(tx: Transaction) -> None:
         for job in claim.jobs:
             needs_phase = claim.lane is Lane.HEAD and _has_images_to_learn(tx, job)
-            queue.apply(tx, job.id, events.StageDone(needs_phase))
+            own = tuple((warnings or {}).get(job.batch, ()))
+            queue.apply(tx, job.id, events.StageDone(needs_phase, warnings=own))
         if claim.jobs:
             queue.requeue_unlearned(tx)
         tx.lease(claim.lane).delete()

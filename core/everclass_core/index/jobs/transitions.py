@@ -47,7 +47,8 @@ TRANSITIONS: dict[type[Event], tuple[tuple[JobState, ...], tuple[JobState, ...]]
     events.WentLive:      (_ANY,                ("succeeded",)),
 }  # fmt: skip
 
-_ABOUT_A_VERSION = ("class_fell", "never_predicted")  # they end with the job's next version
+# These warnings end with the job's next version.
+_ABOUT_A_VERSION = ("class_fell", "never_predicted", "weak_class", "unproven_class")
 
 _ONE_CLASS = JobWarning(
     code="one_class",
@@ -132,8 +133,8 @@ def _apply(job: Job, event: Event) -> Transition:
 
 def _stage_done(job: Job, event: events.StageDone) -> Job:
     if event.outcome:
-        job = _warned(_without(job, *_ABOUT_A_VERSION), event.warnings)
-        job = job.but(**{job.awaits: event.outcome})
+        job = _without(job, *_ABOUT_A_VERSION).but(**{job.awaits: event.outcome})
+    job = _warned(job, event.warnings)
     if event.needs_phase:
         return _queued_for_phase(job)
     return _succeeded(job).but(state="ready") if _is_held_back(event.outcome) else _succeeded(job)

@@ -23,20 +23,20 @@ SAMPLED_SHARE = 0.05
 
 _KEYS = (
     *("images", "embeddings", "priorities", "sample", "expiries", "totals", "sizes"),
-    *("departed", "erased"),
+    *("rejections", "departed", "erased"),
 )
 _IDS_AT_A_TIME = 1000
 
 _REMOVE = """
 local images, embeddings, priorities, sample, expiries, totals, sizes = unpack(KEYS)
-local departed, erased = KEYS[8], KEYS[9]
+local rejections, departed, erased = unpack(KEYS, 8)
 local removed = {}
 local function remove(id)
   local size = redis.call('HGET', sizes, id)
   if not size then return end
   redis.call('HINCRBY', totals, 'bytes', '-' .. size)
   redis.call('HINCRBY', totals, 'changes', 1)
-  for _, key in ipairs({images, embeddings, sizes}) do redis.call('HDEL', key, id) end
+  for _, key in ipairs({images, embeddings, sizes, rejections}) do redis.call('HDEL', key, id) end
   for _, key in ipairs({priorities, sample, expiries}) do redis.call('ZREM', key, id) end
   redis.call('SETBIT', departed, tonumber(id:sub(1, 6), 16), 1)
   table.insert(removed, id)
@@ -78,6 +78,19 @@ return {floor or '-inf', removed}
 """
 )
 
+# An image's rejections are the ids of classes, each between commas.
+_REJECT = """
+local class, count = ',' .. ARGV[1] .. ',', 0
+for at = 2, #ARGV do
+  if redis.call('HEXISTS', KEYS[1], ARGV[at]) == 1 then
+    local classes = redis.call('HGET', KEYS[8], ARGV[at]) or ''
+    if not classes:find(class) then redis.call('HSET', KEYS[8], ARGV[at], classes .. class) end
+    count = count + 1
+  end
+end
+return count
+"""
+
 _RESCORE = """
 for at = 1, #ARGV, 3 do
   if redis.call('ZSCORE', KEYS[3], ARGV[at]) then
@@ -107,7 +120,7 @@ class ReviewQueue:
         self._keys = [prefix + name for name in _KEYS]
         self._images, self._embeddings, self._priorities = self._keys[:3]
         self._sample, self._expiries, self._totals = self._keys[3:6]
-        self._departed, self._erased = self._keys[-2:]
+        self._rejections, self._departed, self._erased = self._keys[7:10]
 
     def __len__(self) -> int:
         return int(self._redis.hlen(self._images))
@@ -135,6 +148,14 @@ class ReviewQueue:
     def remove(self, ids: Collection[str]) -> list[str]:
         """Returns those that were there."""
         return [each for some in _in_parts(ids) for each in self._run(_FORGET, some)]
+
+    def reject(self, ids: Collection[str], class_id: int) -> int:
+        """Notes that images are not of a class, for as long as they are kept. Counts those."""
+        return sum(self._run(_REJECT, [class_id, *some]) for some in _in_parts({*ids}))
+
+    def not_rejected(self, class_id: int) -> list[str]:
+        rejections = self._redis.hgetall(self._rejections)
+        return [id for id in self.ids() if f",{class_id}," not in rejections.get(id, "")]
 
     def bar(self, id: str) -> None:
         """The image is not added again, not even by a process that has already classified it."""
@@ -168,13 +189,16 @@ class ReviewQueue:
                 kept[id] = KeptImage.model_validate_json(text)
         return kept
 
-    def embeddings(self, version: Version, ids: Collection[str]) -> dict[str, Floats]:
-        """The images' embeddings that are stored in the space of `version`."""
+    def embeddings(
+        self, version: Version, ids: Collection[str], *, any_top: bool = False
+    ) -> dict[str, Floats]:
+        """The images' embeddings in the space of `version` or, with `any_top`, of its trunk."""
         space = embedding_space(version)
+        wanted = version.trunk_onnx[:8] if any_top else space
         return {
             id: np.frombuffer(base64.b64decode(text[len(space) :]), np.float16).astype(np.float32)
             for id, text in self._read(self._embeddings, ids)
-            if text.startswith(space)
+            if text.startswith(wanted)
         }
 
     def rescore(

@@ -10,6 +10,7 @@ from everclass_core.index.versions.publishing import Snapshot
 from everclass_core.settings import Settings
 from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.screening import screen_labels
+from everclass_training.worker.publishing.class_warnings import unready_classes
 from everclass_training.worker.publishing.embeddings import Embedder
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.publisher import Publisher
@@ -29,10 +30,17 @@ class HeadLane:
             return
         if self._index.read(partial(_can_make_version, claim)):
             publisher.publish()
-        else:
-            if not self._index.read(partial(_has_images_to_learn, claim)):
-                publisher.work_off_backlog()
+        elif self._index.read(partial(_has_images_to_learn, claim)):
             claims.finish(self._index, claim)
+        else:
+            publisher.work_off_backlog()
+            claims.finish(self._index, claim, self._test_warnings(predictor, claim))
+
+    def _test_warnings(self, predictor: Predictor, claim: claims.Claim) -> claims.WarningsByBatch:
+        if not claim.jobs or (live := self._index.live_version()) is None:
+            return {}
+        batches = self._index.batches.many(claim.batches).values()
+        return unready_classes(predictor, live, self._index.evaluations[live.id], batches)
 
 
 def _has_images_to_learn(claim: claims.Claim, state: State) -> bool:

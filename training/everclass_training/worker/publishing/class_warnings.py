@@ -1,15 +1,39 @@
 """Warnings about single classes, which overall accuracy and the gate would not notice."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from everclass_core.index.catalog.splits import HeldOut
+from everclass_core.inference.readiness import class_scores, readiness_by_class
+from everclass_core.records.catalog import Batch
 from everclass_core.records.jobs import JobWarning
+from everclass_core.records.scores import Evaluation
+from everclass_core.records.versions import Version
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.selection import Model
 
 _SHARP_FALL = 0.15
 _MIN_IMAGES = 3  # fewer mistakes are no evidence
+_CLASSES_EXPLAINED = 3
+
+
+def unready_classes(
+    predictor: Predictor, version: Version, evaluation: Evaluation, batches: Iterable[Batch]
+) -> dict[int | None, list[JobWarning]]:
+    """Warns each batch of the weak and the unproven among the classes that it teaches or tests."""
+    scores = class_scores(predictor.blobs, evaluation.breakdown)
+    judged = readiness_by_class(version, predictor.stored_head(version).support, scores)
+
+    def warning(batch: Batch, state: str) -> JobWarning | None:
+        own = {*batch.training_by_class, *batch.held_out_by_class}
+        found = [c for c in version.classes if c.id in own and judged[c.id].state == state]
+        told = [f"{c.label!r} is {state} ({judged[c.id].message})." for c in found]
+        if (rest := len(told) - _CLASSES_EXPLAINED) > 0:
+            told[_CLASSES_EXPLAINED:] = [f"And {rest} more: see `everclass classes`."]
+        labels, message = [each.label for each in found], " ".join(told)
+        return JobWarning(code=f"{state}_class", labels=labels, message=message) if found else None
+
+    return {b.id: [*filter(None, (warning(b, "weak"), warning(b, "unproven")))] for b in batches}
 
 
 def fallen_classes(

@@ -18,12 +18,17 @@ from everclass_core.index.versions.freshness import is_provisional, pending_work
 from everclass_core.index.versions.publishing import Candidate, Outdated, Snapshot
 from everclass_core.records.jobs import Lane
 from everclass_core.records.record import utc_now
+from everclass_core.records.scores import Evaluation
 from everclass_core.records.versions import Base
 from everclass_core.settings import Settings
 from everclass_training.worker.publishing import gate, selection
 from everclass_training.worker.publishing.backlog import Postponed
 from everclass_training.worker.publishing.class_losses import ClassLoss, class_losses
-from everclass_training.worker.publishing.class_warnings import fallen_classes, unpredicted_classes
+from everclass_training.worker.publishing.class_warnings import (
+    fallen_classes,
+    unpredicted_classes,
+    unready_classes,
+)
 from everclass_training.worker.publishing.evaluation import evaluate
 from everclass_training.worker.publishing.fitting import (
     calibrate,
@@ -122,7 +127,7 @@ class Publisher:
             class_losses={each.class_id: each.share for each in losses if not each.is_ruin},
             rejected=gate.objection(facts),
         )
-        warnings = self._warnings(model, selected)
+        warnings = self._warnings(model, evaluation, selected)
         candidate = Candidate(model.base, selected.fitting.exemplars, version, evaluation, warnings)
         version = publishing.publish(self._index, claim, selected.snapshot, candidate)
         verdict = version.rejected or "passed the gate"
@@ -140,14 +145,21 @@ class Publisher:
         before, after = (predictor.predict(each, truth) for each in (live, model))
         return class_losses(live.version, truth, before, after)
 
-    def _warnings(self, model: Model, selected: _ForPublishing) -> WarningsByBatch:
+    def _warnings(
+        self, model: Model, evaluation: Evaluation, selected: _ForPublishing
+    ) -> WarningsByBatch:
         predictor, fitting = self._predictor, selected.fitting
         own = look_alike_warnings(predictor, fitting, selected.new_classes)
         shared = [
             *fallen_classes(predictor, model, selected.live, selected.gate_images),
             *unpredicted_classes(predictor, model, selected.scoring.images, fitting.images),
         ]
-        return {job.batch: [*own.get(job.batch, ()), *shared] for job in self._claim.jobs}
+        batches = self._index.batches.many(self._claim.batches).values()
+        unready = unready_classes(predictor, model.version, evaluation, batches)
+        return {
+            job.batch: [*own.get(job.batch, ()), *shared, *unready.get(job.batch, ())]
+            for job in self._claim.jobs
+        }
 
     def _catch_up(self, tolerant: bool) -> None:
         predictor = self._predictor

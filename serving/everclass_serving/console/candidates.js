@@ -1,0 +1,104 @@
+// "Is this one?": rounds of a class's likeliest kept images, until the class is ready.
+
+import { act } from "./acting.js";
+import { call, get } from "./api.js";
+import { classWithId } from "./catalog.js";
+import { button, byId, el, fill, focus, oneAtATime } from "./dom.js";
+import { samples, tickable, withArrowKeys } from "./pictures.js";
+import { count, note, quoted } from "./words.js";
+
+export const TONES = { ready: "good", unproven: "warn", weak: "bad" };
+const IN_A_ROUND = 6;
+const DOUBLE_PRESS_MS = 700;
+
+let isOn = false;
+let asking = null; // the classes to come, the card, and whether it shows a round
+
+export const readinessNote = ({ state, message }) => note(`${TONES[state]}.small`, `${state[0].toUpperCase()}${state.slice(1)}: ${message}.`);
+
+// With review off there is nothing to ask about, and the job's warning says what a class needs.
+export function followTeaching(batch, slot) {
+  if (isOn) askAbout(Object.keys(batch.training_by_class), slot);
+}
+
+// `byHand` takes the focus, and asks about a ready class too.
+export function askAbout(ids, slot, byHand = false) {
+  asking?.card.remove();
+  asking = ids.length ? { ids, card: el("form.card"), byHand, rounds: 0 } : null;
+  if (!asking) return;
+  fill(byId(slot), asking.card);
+  show(asking, note("busy", "Looking for more of it in the kept images."));
+  if (byHand) focus(asking.card);
+  else asking.card.scrollIntoView({ block: "nearest" });
+  advance(asking);
+}
+
+export function drawCandidates(status) {
+  isOn = status.review_size > 0;
+  if (asking) advance(asking);
+}
+
+// A round stays as it is until it is answered, whatever is ranked meanwhile.
+async function advance(own) {
+  if (own.inRound || own.loading) return;
+  const [id] = own.ids;
+  own.loading = true;
+  const page = await get(`classes/${id}/candidates?limit=${IN_A_ROUND}`).catch((failure) => ({ failure }));
+  own.loading = false;
+  if (id !== own.ids[0] || !classWithId(id) && !page.failure) return;
+  if (page.failure) return show(own, note("bad", page.failure.message));
+  if (page.pending) return show(own, note("busy", "Learning. More images follow in a few seconds."));
+  const isDone = page.readiness.state === "ready" && !(own.byHand && !own.rounds);
+  if (isDone && !own.rounds && own.ids.length > 1) return next(own);
+  if (isDone || page.message) return show(own, [readinessNote(page.readiness), !isDone && el("p.muted", page.message)]);
+  showRound(own, classWithId(id), page);
+}
+
+function next(own) {
+  Object.assign(own, { ids: own.ids.slice(1), inRound: false, rounds: 0 });
+  show(own, note("busy", "Looking for more of it in the kept images."));
+  advance(own);
+}
+
+function show(own, content) {
+  const item = classWithId(own.ids[0]);
+  const close = () => (own.card.remove(), (asking = null));
+  const view = el("", el(".row.heading",
+    el("h2.grow", item ? `Is this ${quoted(item.label)}?` : "Is this one?"),
+    own.ids.length > 1 && button("Next class", () => next(own), "small"), button("Close", close, "small", "Stop asking")), content);
+  if (own.inRound || view.textContent !== own.card.textContent) fill(own.card, view);
+}
+
+function showRound(own, item, { items, readiness }) {
+  const grid = withArrowKeys(el(".thumbs", { role: "group", ariaLabel: "Images: arrows move, space ticks" }, items.map(({ id }, at) => tickable(id, at, false, "large"))));
+  const chosen = (checked) => [...grid.querySelectorAll("input")].filter((box) => box.checked === checked).map((box) => box.value);
+  const submit = el("button.primary");
+  const shownAt = Date.now();
+  const send = oneAtATime(submit, () => act(async () => {
+    const [yes, no] = [chosen(true), chosen(false)];
+    if (yes.length) await call("POST", "review/label", { body: { images: yes, label: item.label, confirmed: true } });
+    // The yeses have left the queue, so this round is over even if the rest fails.
+    try {
+      if (no.length) await call("POST", `classes/${item.id}/candidates/reject`, { body: { images: no } });
+    } finally {
+      Object.assign(own, { inRound: false, rounds: own.rounds + 1 });
+      if (own.card.contains(document.activeElement)) focus(own.card);
+      show(own, note("busy", "Ranking again."));
+    }
+  }));
+  // The second half of a double press must not answer a round that nobody has seen.
+  own.card.onsubmit = (event) => (own.rounds && !chosen(true).length && Date.now() - shownAt < DOUBLE_PRESS_MS ? event.preventDefault() : send(event));
+  grid.oninput = () => {
+    const yes = chosen(true).length;
+    submit.textContent = yes ? `Teach ${count(yes, "image")}${yes < items.length ? ", not the rest" : ""}` : "None of these";
+  };
+  grid.oninput();
+  const hadFocus = own.card.contains(document.activeElement);
+  own.inRound = true;
+  show(own, [
+    readinessNote(readiness),
+    el("p.muted.small", "Tick every image that shows it."), grid,
+    el(".muted.small", "Taught so far"), samples(item.id, item.label), submit,
+  ]);
+  if (hadFocus) grid.querySelector("input").focus();
+}
