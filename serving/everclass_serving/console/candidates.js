@@ -3,7 +3,7 @@
 import { act } from "./acting.js";
 import { call, get } from "./api.js";
 import { classWithId } from "./catalog.js";
-import { button, byId, el, fill, focus, oneAtATime } from "./dom.js";
+import { button, byId, el, fill, oneAtATime } from "./dom.js";
 import { samples, tickable, withArrowKeys } from "./pictures.js";
 import { count, note, quoted } from "./words.js";
 
@@ -17,25 +17,25 @@ let asking = null; // the classes to come, the card, and whether it shows a roun
 export const readinessNote = ({ state, message }) => note(`${TONES[state]}.small`, `${state[0].toUpperCase()}${state.slice(1)}: ${message}.`);
 
 // With review off there is nothing to ask about, and the job's warning says what a class needs.
-export function followTeaching(batch, slot) {
-  if (isOn) askAbout(Object.keys(batch.training_by_class), slot);
+export function followTeaching(batch, slot, insists = false) {
+  if (isOn) askAbout(Object.keys(batch.training_by_class), slot, insists);
 }
 
-// `byHand` takes the focus, and asks about a ready class too.
-export function askAbout(ids, slot, byHand = false) {
+// If it `insists`, one round is shown even for a class that is ready.
+export function askAbout(ids, slot, insists) {
   asking?.card.remove();
-  asking = ids.length ? { ids, card: el("form.card"), byHand, rounds: 0 } : null;
+  asking = ids.length ? { ids, card: el("form.card", { tabIndex: -1 }), insists, rounds: 0 } : null;
   if (!asking) return;
   fill(byId(slot), asking.card);
   show(asking, note("busy", "Looking for more of it in the kept images."));
-  if (byHand) focus(asking.card);
-  else asking.card.scrollIntoView({ block: "nearest" });
+  asking.card.scrollIntoView({ block: "nearest" });
   advance(asking);
+  return asking.card;
 }
 
 export function drawCandidates(status) {
   isOn = status.review_size > 0;
-  if (asking) advance(asking);
+  if (asking?.card.checkVisibility()) advance(asking);
 }
 
 // A round stays as it is until it is answered, whatever is ranked meanwhile.
@@ -45,12 +45,14 @@ async function advance(own) {
   own.loading = true;
   const page = await get(`classes/${id}/candidates?limit=${IN_A_ROUND}`).catch((failure) => ({ failure }));
   own.loading = false;
-  if (id !== own.ids[0] || !classWithId(id) && !page.failure) return;
+  if (id !== own.ids[0]) return;
   if (page.failure) return show(own, note("bad", page.failure.message));
-  if (page.pending) return show(own, note("busy", "Learning. More images follow in a few seconds."));
-  const isDone = page.readiness.state === "ready" && !(own.byHand && !own.rounds);
+  if (page.pending || !classWithId(id)) return show(own, note("busy", "Learning. More images follow in a few seconds."));
+  const isDone = page.readiness.state === "ready" && !own.insists;
   if (isDone && !own.rounds && own.ids.length > 1) return next(own);
-  if (isDone || page.message) return show(own, [readinessNote(page.readiness), !isDone && el("p.muted", page.message)]);
+  if (page.message) return show(own, [readinessNote(page.readiness), el("p.muted", page.message)]);
+  const goOn = () => (own.card.focus(), advance(Object.assign(own, { insists: true })));
+  if (isDone) return show(own, [readinessNote(page.readiness), el(".pager", button("Ask about more", goOn, "small"))]);
   showRound(own, classWithId(id), page);
 }
 
@@ -81,8 +83,9 @@ function showRound(own, item, { items, readiness }) {
     try {
       if (no.length) await call("POST", `classes/${item.id}/candidates/reject`, { body: { images: no } });
     } finally {
-      Object.assign(own, { inRound: false, rounds: own.rounds + 1 });
-      if (own.card.contains(document.activeElement)) focus(own.card);
+      Object.assign(own, { inRound: false, insists: false, rounds: own.rounds + 1 });
+      if (own.card.contains(document.activeElement)) own.card.focus({ preventScroll: true });
+      own.card.style.minHeight = `${own.card.offsetHeight}px`; // or a second click would hit what lies below
       show(own, note("busy", "Ranking again."));
     }
   }));

@@ -44,7 +44,7 @@ const facts = (item, score) => [
   item.aliases.length > 0 && el("p.muted.small", `Also reached as ${item.aliases.join(", ")}`),
   metadataText(item.metadata) && el("p.small", metadataText(item.metadata)),
   el(".row.wrap",
-    item.live && button("Find more", () => askAbout([item.id], "for-class", true), "small"),
+    item.live && button("Find more", () => askAbout([item.id], "for-class", true).focus(), "small"),
     button("Rename", () => rename(item), "small"), button("Merge", () => merge(item), "small"),
     button("Edit metadata", () => editMetadata(item), "small"), button("Remove", () => remove(item), "small.bad")),
 ];

@@ -40,7 +40,7 @@ export const editImage = (id) => act(async () => {
 
 export async function teachKept(images, label) {
   const batch = await call("POST", "review/label", { body: { images, label } });
-  followTeaching(batch, "after-review");
+  followTeaching(batch, "after-review", images.length > 1); // a group is often one piece of its class
   const left = [
     batch.duplicates > 0 && ` Already here: ${batch.duplicates}.`,
     batch.skipped.length > 0 && ` Skipped: ${batch.skipped.length}, which batch ${batch.id} names on the History page.`,

@@ -68,7 +68,8 @@ function details(job) {
 function standing(job, warning) {
   if (warning.code === "no_such_class") return warning.labels.some((label) => classCalled(label)?.live === false) ? warning : null;
   const state = warning.code.match(/^(weak|unproven)_class$/)?.[1];
-  if (state) return warning.labels.some((label) => classCalled(label)?.readiness.state === state) ? warning : null;
+  const holds = ({ readiness } = {}) => readiness?.state === state && (warning.labels.length > 1 || warning.message.includes(readiness.message));
+  if (state) return warning.labels.map(classCalled).some(holds) ? warning : null;
   if (warning.code !== "look_alike") return warning;
   const [source, target] = [warning.label, warning.looks_like].map(classCalled);
   if (!source?.images || !target?.images || source === target) return null;

@@ -16,7 +16,7 @@ import { rollBack, setPaused } from "./switching.js";
 import { startTeaching } from "./teach.js";
 import { drawTrust, startTrust } from "./trust.js";
 import { startTrying } from "./try.js";
-import { count, message, note } from "./words.js";
+import { count, message, note, someOf } from "./words.js";
 
 const PAGES = { overview: drawOverview, review: drawReview, classes: drawClasses, trust: drawTrust, history: drawHistory };
 const [BUSY_MS, IDLE_MS, STALE_MS] = [1000, 3000, 15_000];
@@ -71,6 +71,7 @@ function drawFrame(status, live, held) {
     paused && "Paused: new versions wait until you promote them or resume.",
     !status.workers && "No worker is running, so nothing is learned. Start one with `everclass worker`.",
     status.load_error,
+    status.weak_classes.length > 0 && `Weak: ${someOf(status.weak_classes)}. The Classes page says why.`,
     held,
   ]);
   const device = status.processor ?? status.provider?.replace("ExecutionProvider", "");
