@@ -13,8 +13,8 @@ import httpx
 import psutil
 import pytest
 
-from everclass_core.blobs.files import Blobs, digest_of
-from everclass_core.errors import DamagedBlob, Unavailable
+from everclass_core.blobs.files import Blobs, digest_of, open_backup
+from everclass_core.errors import DamagedBlob, Invalid, Unavailable
 from everclass_core.process.budget import Budget
 from everclass_serving.uploads.storing import Writer
 from tests.support.compose import Cluster, compose_config
@@ -80,7 +80,7 @@ def proxy(upstream, interfere):
             self.end_headers()
             self.wfile.write(reply.content)
 
-        do_GET = do_PUT = relay
+        do_GET = do_PUT = do_POST = do_DELETE = relay
 
     with (
         httpx.Client(base_url=upstream, timeout=60) as http,
@@ -130,6 +130,36 @@ def test_writing_needs_no_right_to_list(store, seaweed):
         assert blobs.get(blobs.put(b"unlisted")) == b"unlisted"
         with pytest.raises(Unavailable, match="s3:ListBucket"):
             blobs.find(digest_of(b"never stored"))
+
+
+def test_deleting_needs_no_bulk_delete(store, seaweed):
+    def as_google_does(method, forward):
+        return s3_error(400, "NotImplemented") if method == "POST" else forward()
+
+    with proxy(seaweed, as_google_does) as endpoint:
+        blobs = store("user", endpoint=endpoint)
+        for digest in (blobs.put(b"brief"), digest_of(b"never stored")):
+            blobs.delete(digest)
+        assert blobs.digests() == {digest_of(b"first")}
+
+
+def test_a_backups_own_variables_replace_all_of_the_stores(store, seaweed, monkeypatch):
+    with proxy(seaweed, lambda *_: s3_error(400, "WrongEndpoint")) as endpoint:
+        store("reader", endpoint=endpoint, secret="the store's")
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", endpoint)
+        monkeypatch.setenv("AWS_SESSION_TOKEN", "the store's")
+        monkeypatch.setenv("BACKUP_AWS_ENDPOINT", seaweed)
+        monkeypatch.setenv("BACKUP_AWS_ALLOW_HTTP", "true")
+        monkeypatch.setenv("BACKUP_AWS_ACCESS_KEY_ID", "user")
+        monkeypatch.setenv("BACKUP_AWS_SECRET_ACCESS_KEY", SECRET)
+        before = dict(os.environ)
+        backup = open_backup("s3://photos", "backup")
+        assert backup.get(backup.put(b"elsewhere")) == b"elsewhere"
+        assert dict(os.environ) == before
+
+    monkeypatch.setenv("BACKUP_AWS_ACCESS_KEY_ID", "")
+    with pytest.raises(Invalid, match="Set BACKUP_AWS_ACCESS_KEY_ID"):
+        open_backup("s3://photos", "backup")
 
 
 def test_a_refusal_names_the_rights_that_are_needed(store):

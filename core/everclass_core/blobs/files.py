@@ -44,11 +44,13 @@ class Refused(Unavailable):
 class Blobs:
     def __init__(self, url: str, prefix: str) -> None:
         url = url if "://" in url else Path(url).resolve().as_uri()
+        # Google's S3 API, among others, has no bulk delete, which obstore uses even for one key.
+        s3: Any = {"disable_bulk_delete": True} if url.startswith("s3") else {}
         try:
             self._store = (
                 LocalStore.from_url(url, mkdir=True)
                 if url.startswith("file://")
-                else from_url(url, retry_config=_RETRIES, client_options=_client_options())
+                else from_url(url, retry_config=_RETRIES, client_options=_client_options(), **s3)
             )
         except (BaseError, OSError, ValueError) as error:
             raise Invalid(
@@ -149,6 +151,26 @@ class Blobs:
                     os.fsync(descriptor)
                 finally:
                     os.close(descriptor)
+
+
+def open_backup(url: str, prefix: str) -> Blobs:
+    """Opens a backup's place. If any BACKUP_AWS_* variable is set, they replace all of AWS_*."""
+    given = {name: value for name, value in os.environ.items() if value}
+    own = {k.removeprefix("BACKUP_"): v for k, v in given.items() if k.startswith("BACKUP_AWS_")}
+    if not own or not url.startswith("s3://"):
+        return Blobs(url, prefix)
+    if not own.keys() >= {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}:
+        message = f"Set BACKUP_AWS_ACCESS_KEY_ID and BACKUP_AWS_SECRET_ACCESS_KEY to open {url}."
+        raise Invalid("no_blob_store", message)
+    # obstore fills every option that it is not given from the environment, when the store is made.
+    usual = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("AWS_")}
+    os.environ.update(own)
+    try:
+        return Blobs(url, prefix)
+    finally:
+        for name in own:
+            del os.environ[name]
+        os.environ.update(usual)
 
 
 def _client_options() -> Any:
