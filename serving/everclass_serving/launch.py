@@ -44,6 +44,7 @@ def run_service(settings: Settings, ip: str, port: int) -> None:
     disable_telemetry()
     from everclass_serving.context import Context
 
+    configure_logs(settings)
     Context(settings).index.check()
     # BentoML wipes parts of its home at start, so each instance has its own.
     with scratch_folder("bentoml-", settings.work_dir) as home:
@@ -51,5 +52,5 @@ def run_service(settings: Settings, ip: str, port: int) -> None:
         os.environ[PARENT_PID_VARIABLE] = str(os.getpid())
         from everclass_serving.bentoml_private import serve
 
-        configure_logs(settings)
+        configure_logs(settings)  # again, since BentoML sets up its own
         serve("everclass_serving.service:Everclass", home, ip, port, settings.shutdown_seconds)

@@ -1,4 +1,4 @@
-"""Redis as it is run in production: behind TLS, or watched by Sentinel."""
+"""Redis as it is run in production: behind TLS, watched by Sentinel, or set up otherwise."""
 
 import subprocess
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import Redis
 
-from everclass_core.errors import Unavailable
+from everclass_core.errors import Invalid, Unavailable
 from everclass_core.index.transactions.index import Index
 from everclass_core.process.broker import make_celery, wake_worker
 from everclass_core.settings import Settings
@@ -92,3 +92,39 @@ def test_sentinel_is_refused_at_the_start_with_what_to_use_instead(tmp_path):
             result = everclass(command, env=env)
             assert result.returncode == 1
             assert result.stderr.startswith("error: Redis Sentinel is not supported: set ")
+
+
+def check_server(folder, flags):
+    url = f"redis://127.0.0.1:{(port := free_port())}"
+    with redis_server(folder, url, "--port", port, *flags):
+        Index(Settings(redis_url=url)).check()
+
+
+def test_a_cluster_is_refused(tmp_path):
+    with pytest.raises(Invalid, match="Cluster is not supported"):
+        check_server(tmp_path, ["--cluster-enabled", "yes", "--cluster-port", free_port()])
+
+
+def test_a_server_from_before_6_2_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(Redis, "info", lambda _: {"redis_version": "6.0.16"})
+    with pytest.raises(Invalid, match=r"6\.0\.16 is too old.*6\.2 or later"):
+        check_server(tmp_path, [])
+    for version in ("6.2.0", "10.0.1"):
+        monkeypatch.setattr(Redis, "info", lambda _, version=version: {"redis_version": version})
+        check_server(tmp_path, [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        ("", None),
+        ("--rename-command CONFIG HIDDEN", None),
+        ("--appendonly no", "does not persist"),
+        ("--appendfsync everysec", "appendfsync always"),
+        ("--maxmemory-policy allkeys-lru --rename-command CONFIG HIDDEN", "may evict"),
+        ("--rename-command INFO HIDDEN", "check yourself"),
+    ],
+)
+def test_a_server_that_can_lose_data_is_named(tmp_path, caplog, flags, warning):
+    check_server(tmp_path, f"--appendonly yes --appendfsync always {flags}".split())
+    assert [warning in message for message in caplog.messages] == ([True] if warning else [])

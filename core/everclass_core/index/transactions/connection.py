@@ -4,6 +4,7 @@ A frozen Redis and one that is busy with a large call look the same: neither ans
 call gives up soon, and one that may be large waits long, but only if Redis answered just before.
 """
 
+import logging
 import os
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,8 @@ from redis.retry import Retry
 
 from everclass_core.errors import Invalid, Unavailable
 from everclass_core.settings import Settings
+
+log = logging.getLogger(__name__)
 
 MANY_FIELDS = 2000
 """A call that sends more than these counts as large."""
@@ -48,12 +51,41 @@ class IndexClient(Redis):
         return Redis.pipeline(client, transaction, shard_hint)
 
     def ping(self, **options: Any) -> Any:
-        """Pings Redis, and refuses a Sentinel, which answers PING but holds no keys."""
-        with suppress(ResponseError):  # an ACL may forbid INFO
-            server: Any = self.info("server")
-            if "sentinel" in (server.get("redis_mode"), server.get("server_mode")):
-                raise _no_sentinel()
-        return super().ping(**options)
+        """Pings Redis. Refuses one that cannot hold the index, and warns of one that can lose it."""
+        server: Any = {}
+        with suppress(ResponseError):  # an ACL or a hosted service may forbid either command
+            server |= self.info()
+            server |= self.config_get("appendfsync")
+        _refuse_unfit(server)
+        answer = super().ping(**options)
+        if risks := _risks(server):
+            log.warning("Redis %s. Accepted uploads can be lost.", "; and it ".join(risks))
+        return answer
+
+
+def _refuse_unfit(server: dict[str, Any]) -> None:
+    mode = server.get("redis_mode") or server.get("server_mode")
+    if mode == "sentinel":
+        raise _no_sentinel()
+    if mode == "cluster":
+        message = "Redis Cluster is not supported: set EVERCLASS_REDIS_URL to a single server."
+        raise Invalid("no_redis", message)
+    version = str(server.get("redis_version", ""))
+    if version and [int(part) for part in version.split(".")[:2]] < [6, 2]:
+        raise Invalid("no_redis", f"Redis {version} is too old: use 6.2 or later, or Valkey.")
+
+
+def _risks(server: dict[str, Any]) -> list[str]:
+    if not server:
+        return ["forbids INFO, so check yourself that it persists and does not evict"]
+    risks = []
+    if not server.get("aof_enabled"):
+        risks.append("does not persist each write (set `appendonly yes`)")
+    if server.get("appendfsync", "always") != "always":
+        risks.append("does not sync each write (set `appendfsync always`)")
+    if server.get("maxmemory_policy", "noeviction") != "noeviction":
+        risks.append("may evict keys (set `maxmemory-policy noeviction`)")
+    return risks
 
 
 def redis_url(settings: Settings) -> str:
@@ -84,7 +116,9 @@ def connect(settings: Settings) -> IndexClient:
         client.large_calls = Redis.from_url(url, socket_timeout=_LARGE_CALL_SECONDS, **options)
     except ValueError:
         raise Invalid(
-            "no_redis", "Fix EVERCLASS_REDIS_URL: it is a redis://, rediss:// or unix:// URL."
+            "no_redis",
+            "Fix EVERCLASS_REDIS_URL: it is a redis://, rediss:// or unix:// URL, and any / ? # "
+            "in its password must be percent-encoded.",
         ) from None
     return client
 
