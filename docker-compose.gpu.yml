@@ -13,4 +13,8 @@ services:
     build:
       args:
         EXTRA_PACKAGES: onnxruntime-gpu[cuda,cudnn]
-  worker: *gpu
+  worker:
+    <<: *gpu
+    build:
+      args:
+        TORCH_INDEX: https://pypi.org/simple

@@ -4,9 +4,12 @@ FROM python:3.11.14-slim-bookworm
 RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /source
-# torch first, so that a change of the source does not download it again.
-COPY constraints.txt ./
-RUN pip install --no-cache-dir --constraint constraints.txt torch torchvision timm
+# The libraries come first, so that a change of the source does not download them again.
+COPY constraints.txt bento/requirements.txt ./
+# PyPI's torch for Linux brings gigabytes of CUDA. For a GPU: https://pypi.org/simple.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir --constraint constraints.txt --index-url "$TORCH_INDEX" --no-deps torch torchvision \
+    && pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt timm
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --uid 10001 --create-home everclass && install --directory --owner everclass /var/lib/everclass

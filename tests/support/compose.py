@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import httpx
 from redis import Redis
@@ -17,38 +18,60 @@ from tests.support.processes import eventually, free_port, kill_tree
 
 ROOT = Path(__file__).resolve().parents[2]
 KEY = "a key for tests"
-SECRETS = {"EVERCLASS_API_KEY": KEY, "S3_SECRET": "an-s3-secret", "GRAFANA_PASSWORD": "unused"}
+SECRETS = {
+    "EVERCLASS_API_KEY": KEY,
+    "REDIS_PASSWORD": "a-redis-password",
+    "S3_SECRET": "an-s3-secret",
+    "GRAFANA_PASSWORD": "a-grafana-password",
+}
 
 
 def compose_config(*files, **variables):
-    command = ["docker-compose", "--env-file", os.devnull, *(f"--file={each}" for each in files)]
-    env = os.environ | SECRETS | variables
-    output = subprocess.check_output([*command, "config", "--format", "json"], cwd=ROOT, env=env)
-    return json.loads(output)["services"]
+    """The services as Compose reads them, with `variables` and the secrets in its .env file."""
+    with NamedTemporaryFile("w") as dot_env:
+        dot_env.writelines(f"{name}={value}\n" for name, value in (SECRETS | variables).items())
+        dot_env.flush()
+        command = ["docker-compose", f"--env-file={dot_env.name}", "--profile=tools"]
+        command += [*(f"--file={each}" for each in files), "config", "--format=json"]
+        env = {"PATH": os.environ["PATH"]}
+        output = subprocess.check_output(command, env=env, cwd=ROOT, text=True)
+    services = json.loads(output.replace("$$", "$"))["services"]
+    for spec in services.values():
+        given = spec.get("environment", {})
+        spec["environment"] = {name: value for name, value in given.items() if value is not None}
+    return services
 
 
 class Cluster(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, **variables):
         super().__init__()
         self.folder = folder
         self._processes, self._starters = {}, {}
-        self._services = compose_config("docker-compose.yml", EVERCLASS_RECIPE="small")
+        self._services = compose_config("docker-compose.yml", EVERCLASS_RECIPE="small", **variables)
         self._ports = {"6379": free_port(), "8333": free_port()}
 
     def environment(self, service, **more):
-        given = self._services[service].get("environment", {})
         programs = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        return os.environ | programs | {k: self._local(v) for k, v in given.items()} | more
+        return os.environ | programs | self._variables(service) | more
+
+    def _variables(self, service):
+        given = self._services[service]["environment"]
+        return {name: self._local(value) for name, value in given.items()}
+
+    def start_redis(self):
+        self._run("redis", "redis", ["--bind", "127.0.0.1"])
+        url = self.environment("service")["EVERCLASS_REDIS_URL"]
+        eventually(Redis.from_url(url).ping)
+        return url
 
     def start_storage(self):
-        self._run("redis", "redis", ["--bind", "127.0.0.1"])
+        self.start_redis()
         own_ports = [
             f"-{part}.port{grpc}={free_port()}"
             for part in ("master", "volume", "filer")
             for grpc in ("", ".grpc")
         ]
         self._run("s3", "s3", [*own_ports, f"-s3.port.grpc={free_port()}"])
-        eventually(Redis.from_url(self.environment("service")["EVERCLASS_REDIS_URL"]).ping)
         health = self._local(self._services["s3"]["healthcheck"]["test"][-1])
         eventually(lambda: httpx.get(health).is_success)
 
@@ -85,10 +108,13 @@ class Cluster(ExitStack):
         words = [*(spec.get("entrypoint") or []), *spec["command"]]
         command = [self._local(word).replace("/data", str(own)) for word in words]
         env = self.environment(service, EVERCLASS_WORK_DIR=str(own), **more)
+        self._start(name, [*command, *flags], env, own)
+
+    def _start(self, name, command, env, folder):
         log = self.enter_context((self.folder / f"{name}.log").open("w"))
 
         def start():
-            process = subprocess.Popen([*command, *flags], env=env, cwd=own, stdout=log, stderr=log)
+            process = subprocess.Popen(command, env=env, cwd=folder, stdout=log, stderr=log)
             self.callback(kill_tree, process)
             return process
 
@@ -96,8 +122,7 @@ class Cluster(ExitStack):
         self.revive(name)
 
     def _local(self, text):
-        for host in ("//redis:", "//s3:"):
-            text = text.replace(host, "//127.0.0.1:")
+        text = text.replace("@redis:", "@127.0.0.1:").replace("//s3:", "//127.0.0.1:")
         for usual, free in self._ports.items():
             text = text.removesuffix(usual) + str(free) if text.endswith(usual) else text
             text = text.replace(f":{usual}/", f":{free}/")
