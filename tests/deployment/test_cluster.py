@@ -1,7 +1,6 @@
 """Two replicas and two workers on Redis and S3, watched by Prometheus through two increments."""
 
 import json
-import subprocess
 import time
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
@@ -11,9 +10,9 @@ import pytest
 
 from everclass import Client, EverclassError
 from monitoring.dashboards import WITH_SOURCE, dashboards
-from tests.support.compose import KEY, ROOT, SECRETS, Cluster
+from tests.support.compose import KEY, SECRETS, Cluster
 from tests.support.pictures import training_digits, unseen_digits
-from tests.support.processes import eventually, everclass, free_port, kill_tree
+from tests.support.processes import eventually, everclass
 from tests.support.traffic import constant_traffic
 
 pytestmark = [pytest.mark.deployment, pytest.mark.timeout(900)]
@@ -24,21 +23,6 @@ def ready(url):
     return Client(url, api_key=KEY)
 
 
-def start_prometheus(stack, folder, replicas):
-    targets = [url.removeprefix("http://") for url in replicas]
-    config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "5s"},
-        "rule_files": [str(ROOT / "monitoring/prometheus/alerts.yml")],
-        "scrape_configs": [{"job_name": "everclass", "static_configs": [{"targets": targets}]}],
-    }
-    (folder / "prometheus.yml").write_text(json.dumps(config))
-    address = f"127.0.0.1:{free_port()}"
-    flags = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
-    process = subprocess.Popen(["prometheus", *flags, f"--web.listen-address={address}"])
-    stack.callback(kill_tree, process)
-    return f"http://{address}/api/v1"
-
-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, ExitStack() as clients:
@@ -46,7 +30,7 @@ def run(tmp_path_factory):
         urls = [cluster.start_replica(name) for name in ("a", "b")]
         for name in ("x", "y"):
             cluster.start_worker(name)
-        began, prometheus = time.time(), start_prometheus(cluster, cluster.folder, urls)
+        began, prometheus = time.time(), cluster.start_prometheus(urls)
         a, b = (clients.enter_context(ready(url)) for url in urls)
         eventually(lambda: cluster.all_running() and a.status().workers == 2, seconds=300)
         for client, labels in ((a, ("zero", "one", "two")), (b, ("three",)), (a, ("four",))):
@@ -69,9 +53,7 @@ def test_each_upload_makes_one_job_and_both_replicas_reach_its_version(run):
     needed = [[job.id] for job in run.b.jobs() if not job.plan or job.plan.phase != "none"]
     assert sorted(trained) == needed
     assert [1] in needed
-    assert not any(
-        secret in run.cluster.log(n) for n in "abxy" for secret in (KEY, SECRETS["S3_SECRET"])
-    )
+    assert not any(secret in run.cluster.log(n) for n in "abxy" for secret in SECRETS.values())
     assert [run.cluster.worker_is_healthy(name) for name in "xyz"] == [True, True, False]
 
 
@@ -123,6 +105,8 @@ def test_every_panel_has_data_and_the_accuracies_are_the_apis(run):
 
     eventually(lambda: shown() == expected)
     assert len(query("everclass_serving_version")) == 2
+    worst = {each["metric"]["label"] for each in query("everclass_worst_class_accuracy")}
+    assert worst == set(run.a.model().labels)
     assert query('ALERTS{alertstate="firing", severity!="info"}') == []
 
 

@@ -5,6 +5,8 @@ Only what a container would have to itself is changed: addresses and folders.
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -12,6 +14,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import httpx
+import yaml
 from redis import Redis
 
 from tests.support.processes import eventually, free_port, kill_tree
@@ -52,9 +55,9 @@ class Cluster(ExitStack):
 
     def environment(self, service, **more):
         programs = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        return os.environ | programs | self._variables(service) | more
+        return os.environ | programs | self.variables(service) | more
 
-    def _variables(self, service):
+    def variables(self, service):
         given = self._services[service]["environment"]
         return {name: self._local(value) for name, value in given.items()}
 
@@ -72,6 +75,10 @@ class Cluster(ExitStack):
             for grpc in ("", ".grpc")
         ]
         self._run("s3", "s3", [*own_ports, f"-s3.port.grpc={free_port()}"])
+        self.await_storage()
+
+    def await_storage(self):
+        eventually(Redis.from_url(self.environment("service")["EVERCLASS_REDIS_URL"]).ping)
         health = self._local(self._services["s3"]["healthcheck"]["test"][-1])
         eventually(lambda: httpx.get(health).is_success)
 
@@ -82,6 +89,26 @@ class Cluster(ExitStack):
 
     def start_worker(self, name, **more):
         self._run("worker", name, [], EVERCLASS_WORKER_NAME=name, OMP_NUM_THREADS="1", **more)
+
+    def start_prometheus(self, replicas):
+        """Returns the address of its API. It scrapes `replicas` each second, in place of DNS."""
+        spec, own = self._services["prometheus"], self.folder / "prometheus"
+        shutil.copytree(ROOT / "monitoring/prometheus", own)
+
+        def local(text):
+            return re.sub(r"/tmp(?=/scrape)|/etc/prometheus|(?<==)/prometheus", str(own), text)
+
+        config = yaml.safe_load(local((own / "prometheus.yml").read_text()))
+        config["global"] = {"scrape_interval": "1s", "evaluation_interval": "5s"}
+        (job,) = config["scrape_configs"]
+        del job["dns_sd_configs"]
+        job["static_configs"] = [{"targets": [url.removeprefix("http://") for url in replicas]}]
+        (own / "prometheus.yml").write_text(json.dumps(config))
+        address = f"127.0.0.1:{free_port()}"
+        command = map(local, [*spec["entrypoint"], *spec["command"]])
+        env = self.environment("prometheus")
+        self._start("prometheus", [*command, f"--web.listen-address={address}"], env, own)
+        return f"http://{address}/api/v1"
 
     def worker_is_healthy(self, name):
         _, *command = self._services["worker"]["healthcheck"]["test"]
@@ -98,6 +125,13 @@ class Cluster(ExitStack):
 
     def revive(self, name):
         self._processes[name] = self._starters[name]()
+
+    def lose(self, name):
+        """Kills it, deletes its volume, and starts it again."""
+        self.kill(name)
+        shutil.rmtree(self.folder / name)
+        (self.folder / name).mkdir()
+        self.revive(name)
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()

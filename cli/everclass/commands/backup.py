@@ -54,7 +54,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Bring back a lost Redis from the blob store, or copy a backup into a new instance."""
-    from everclass_core.blobs.files import Blobs
+    from everclass_core.blobs.files import Blobs, open_backup
     from everclass_core.blobs.index_copy import has_copy
     from everclass_core.blobs.store import Store
     from everclass_core.maintenance import restore
@@ -65,7 +65,8 @@ def restore(
     with _instance(data, must_exist=not place) as settings:
         if place:
             advice = f"restore each from {place}/{_OTHERS}/NAME, with EVERCLASS_NAMESPACE"
-            others, has_own = Blobs(place, _OTHERS).folders(), has_copy(Blobs(place, "backup"))
+            others = open_backup(place, _OTHERS).folders()
+            has_own = has_copy(open_backup(place, "backup"))
         else:
             advice, url = "restore each with EVERCLASS_NAMESPACE", str(settings.blob_url)
             copied = {n for n in Blobs(url, "").folders() if has_copy(Blobs(url, f"{n}/{FORMAT}"))}

@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import partial
 
-from everclass_core.blobs.files import Blobs
+from everclass_core.blobs.files import Blobs, open_backup
 from everclass_core.blobs.index_copy import read_copy, write_copy
 from everclass_core.blobs.store import Store
 from everclass_core.errors import Conflict, Invalid
@@ -34,7 +34,7 @@ class Summary(Record):
 
 def back_up(store: Store, url: str, on_progress: OnProgress, *, force: bool = False) -> Summary:
     """The index follows the blobs, so a backup cut short leaves the one before it whole."""
-    index, target = store.index, Blobs(url, PREFIX)
+    index, target = store.index, open_backup(url, PREFIX)
     earlier, copied = target.digests(), set[str]()
     for _ in range(_MAX_ROUNDS):
         store.verify()
@@ -79,7 +79,7 @@ def _check_continues(state: State, target: Blobs, url: str) -> None:
 
 
 def read_backup(url: str) -> tuple[Blobs, dump.Dump]:
-    if (content := read_copy(source := Blobs(url, PREFIX))) is None:
+    if (content := read_copy(source := open_backup(url, PREFIX))) is None:
         raise Invalid("bad_backup", f"There is no backup at {url}: give what `backup` was given.")
     return source, content
 
