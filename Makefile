@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: run test test-python test-browser test-deployment test-faults test-gpu gpu-check lint
-.PHONY: install deployment-tools
+.PHONY: test-images install deployment-tools
 
 # Tests start hundreds of processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -22,12 +22,17 @@ test-python: install
 test-browser: install
 	$(BIN)/pytest -m browser
 
-test-deployment deployment-tools: export PATH := $(PATH):$(CURDIR)/.tools/bin
+test-deployment test-images deployment-tools: export PATH := $(PATH):$(CURDIR)/.tools/bin
 test-deployment: install deployment-tools
 	$(BIN)/pytest -m deployment
 
 deployment-tools:
 	@scripts/ensure-deployment-tools
+
+# Run it as root. It needs no Docker engine.
+test-images: install
+	@scripts/ensure-deployment-tools buildah:buildah debootstrap:debootstrap
+	$(BIN)/pytest -m images
 
 test-faults: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m faults --numprocesses 2

@@ -65,7 +65,7 @@ def knowledge(client):
 
     version = client.model().version
     answer = eventually(answered_by_the_live_version)
-    return client.classes(), version, [each.label for each in answer.results]
+    return client.classes(), version, [each.label for each in answer.predictions]
 
 
 def succeeded(result):

@@ -7,6 +7,8 @@ import os
 import subprocess
 from contextlib import contextmanager
 
+import psutil
+
 from tests.support.compose import ROOT, Cluster, compose_config
 from tests.support.processes import eventually, free_port
 
@@ -52,8 +54,12 @@ class Containers(Cluster):
             eventually(lambda s=service: self.all_running() and self.is_healthy(s), seconds=600)
 
     def down(self):
+        """Sends SIGTERM to each container's command, which must end within its grace period."""
         for service in _IMAGES:
-            self.kill(service)
+            runner = self._processes.pop(service)
+            inside = psutil.Process(runner.pid).children(recursive=True)
+            next(each for each in inside if each.name() == "everclass").terminate()
+            runner.wait(timeout=int(self._services[service]["stop_grace_period"].rstrip("s")))
 
     def is_healthy(self, service):
         _, *command = self._services[service]["healthcheck"]["test"]

@@ -51,7 +51,7 @@ class IndexClient(Redis):
         return Redis.pipeline(client, transaction, shard_hint)
 
     def ping(self, **options: Any) -> Any:
-        """Pings Redis. Refuses one that cannot hold the index, and warns of one that can lose it."""
+        """Pings Redis. Refuses one that cannot hold the index, and warns if it can lose it."""
         server: Any = {}
         with suppress(ResponseError):  # an ACL or a hosted service may forbid either command
             server |= self.info()
