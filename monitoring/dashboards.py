@@ -200,7 +200,19 @@ def _dashboard(name: str, panels: list[Panel]) -> dict[str, Any]:
         "refresh": "10s",
         "time": {"from": "now-6h", "to": "now"},
         "graphTooltip": 1,
-        "links": [{"type": "dashboards", "tags": ["everclass"], "keepTime": True}],
+        "links": [
+            {
+                "type": "dashboards",
+                "title": "Everclass",
+                "tags": ["everclass"],
+                "keepTime": True,
+                "asDropdown": False,
+                "includeVars": False,
+                "targetBlank": False,
+                "icon": "",
+                "tooltip": "",
+            }
+        ],
         "annotations": {"list": [promotions]},
         "templating": {"list": [classifier]},
         "panels": placed,

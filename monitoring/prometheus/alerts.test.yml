@@ -50,3 +50,24 @@ tests:
           - {labels: '{alertname="EverclassNoWorker"}', value: 1}
           - {labels: '{alertname="EverclassReplicasDisagree"}', value: 1}
           - {labels: '{alertname="EverclassIndexDown"}', value: 1}
+
+  - name: a classifier is down once its last replica is gone, though another one runs
+    interval: 1m
+    input_series:
+      - {series: 'everclass_index_up{job="e",instance="a"}', values: 1x9 stale}
+      - {series: 'everclass_index_up{job="e",instance="b"}', values: 1x19 stale}
+      - {series: 'everclass_index_up{job="other",instance="c"}', values: 1x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 19m, exp_samples: []}
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 23m
+        exp_samples: [{labels: '{alertname="EverclassDown",job="e"}', value: 1}]
+
+  - name: a service that never came up is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="e"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples: [{labels: '{alertname="EverclassDown"}', value: 1}]

@@ -64,3 +64,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Redis does not answer. Classifying goes on, but uploads fail.
+
+      # A stopped container leaves DNS, and then has no `up` at all. So this looks for a job that
+      # reported within a day, or else for the lack of any report.
+      - alert: EverclassDown
+        expr: >-
+          (group by (job) (last_over_time(everclass_index_up[1d])) unless on (job) everclass_index_up)
+          or on () absent(everclass_index_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the service answers, so nothing is classified.

@@ -1,11 +1,12 @@
-"""Who sent feedback, and what the classify key may do with a kept image."""
+"""What feedback and spot checks score, who sent them, and what the classify key may do."""
 
 import asyncio
 
 import pytest
 from pydantic import SecretStr
 
-from everclass import Client
+from everclass import Client, EverclassError
+from everclass_core.blobs.files import digest_of
 from everclass_serving.routes import feedback
 from tests.support.pictures import shades
 from tests.support.service import client_of_own_service
@@ -15,7 +16,7 @@ from tests.support.service import client_of_own_service
 def manager(lanes, settings):
     keys = {"api_key": SecretStr("manage"), "classify_key": SecretStr("classify")}
     with (
-        client_of_own_service(settings, review_size=10, **keys) as own,
+        client_of_own_service(settings, review_size=200, **keys) as own,
         Client(own.url, api_key="manage") as manager,
     ):
         manager.context = own.context
@@ -70,3 +71,74 @@ def test_an_image_erased_while_its_feedback_is_read_stays_erased(manager, blobs,
     answer = manager.feedback(data, "red")
     assert (answer.batch, blobs.find(digest)) == (None, None)
     assert "erased" in answer.not_stored
+
+
+def counted(client, version):
+    found = client.model(version).feedback.all
+    return found and (found.value, found.n)
+
+
+def test_an_unknown_answer_is_not_right(client):
+    (blue,) = shades("blue", [1])
+    nearest = client.classify(blue).predictions[0]
+    assert nearest.unknown
+    assert not client.feedback(blue, nearest.label, learn=False).correct
+    assert counted(client, 2) == (0, 1)
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_feedback_scores_the_version_that_answered(manager, lanes, is_kept):
+    (blue,) = shades("blue", [900])
+    if is_kept:
+        manager.classify(blue)
+        manager.context.observer.flush()
+    live = lanes.learn(blue=20).id
+    manager.context.switcher.catch_up()
+    found = manager.feedback(blue, "blue", version=None if is_kept else 2)
+    assert (found.model_version, found.correct, found.prediction.unknown) == (2, False, True)
+    assert manager.feedback(blue, "blue").model_version == 2
+    assert (counted(manager, 2), counted(manager, live)) == ((0, 1), None)
+    with pytest.raises(EverclassError, match="no version 99"):
+        manager.feedback(blue, "blue", version=99)
+
+
+def test_a_second_feedback_corrects_the_first_but_no_upload(manager, till):
+    (red,), (uploaded,) = shades("red", [100]), shades("red", [0])
+    batch = till.feedback(red, "green").batch
+    assert counted(manager, 2) == (0, 1)
+    assert till.feedback(red, "red").batch == batch
+    assert counted(manager, 2) == (1, 1)
+    assert digest_of(red) in [each.id for each in manager.images("red")]
+    assert "conflict" in till.feedback(uploaded, "green").not_stored
+
+
+def test_feedback_on_a_training_photo_is_not_counted(client, blobs):
+    learned = next(each for each in client.images("red") if not each.held_out)
+    assert client.feedback(blobs.get(learned.id), "red").correct
+    assert counted(client, 2) is None
+
+
+def test_spot_checks_give_accuracy_in_production(manager, lanes):
+    def drawn(colour):
+        return [each for each in shades(colour, range(900, 990)) if digest_of(each) < "0c"][:2]
+
+    lanes.learn(blue=20)
+    manager.context.switcher.catch_up()
+    red, blue, (other,) = drawn("red"), drawn("blue"), shades("green", [900])
+    manager.classify(*red, *blue, other)
+    manager.context.observer.flush()
+    assert {each.id for each in manager.spot_checks().images} == {*map(digest_of, red + blue)}
+    with pytest.raises(EverclassError, match="not drawn"):
+        manager.spot_check(digest_of(other), "green")
+    manager.feedback(other, "red")
+    for image, label in zip([*red, *blue], ["red", "red", "blue", "red"], strict=True):
+        manager.spot_check(digest_of(image), label)
+    found = manager.spot_checks()
+    assert (found.old.value, found.old.n, found.new.value, found.new.n) == (2 / 3, 3, 1, 1)
+    assert (found.all.low, found.all.high) == pytest.approx((0.3006, 0.9544), abs=1e-4)
+    assert (found.unchecked, found.images) == (["green"], [])
+
+    manager.feedback(blue[1], "blue")
+    lanes.learn(yellow=20)
+    found = manager.spot_checks()
+    assert (found.old.value, found.old.n, found.new) == (1, 4, None)

@@ -35,11 +35,10 @@ def test_feedback_scores_the_live_version_and_is_learned_in_groups(client, lanes
 
     assert [client.feedback(image, "red").batch for image in red[:2]] == [3, 3]
     assert "duplicate" in client.feedback(red[0], "red").not_stored
-    assert "conflict" in client.feedback(red[0], "green").not_stored
     scores = client.model().feedback
-    assert [(each.value, each.n) for _, each in scores] == [(4 / 6, 6), (3 / 5, 5), (1, 1)]
+    assert [(each.value, each.n) for _, each in scores] == [(1, 3), (1, 2), (1, 1)]
     assert (
-        'everclass_feedback_accuracy{classes="old"} 0.6' in httpx.get(f"{client.url}/metrics").text
+        'everclass_feedback_accuracy{classes="old"} 1.0' in httpx.get(f"{client.url}/metrics").text
     )
     assert (lanes.quick().id, client.job(3).state) == (4, "waiting")
 

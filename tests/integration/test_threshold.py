@@ -26,7 +26,7 @@ def accepted(client, images):
     return [each.accepted for each in client.classify(*images).predictions]
 
 
-def test_without_a_threshold_all_but_the_unknown_is_accepted(client):
+def test_without_a_threshold_the_sure_is_accepted_and_the_unknown_is_not(client):
     assert accepted(client, [swatch("red"), swatch("blue")]) == [True, False]
 
 
@@ -35,7 +35,7 @@ def test_too_few_or_optimistic_images_promise_nothing(client, lanes):
     assert (promise.verdict, promise.n, accepted(client, [swatch("red")])) == (
         "too_few_images",
         6,
-        [False],
+        [True],
     )
     assert "at least 230" in everclass("threshold", "--url", client.url).stdout
     promise = promise_of(client, lanes, 0.6)
@@ -43,6 +43,38 @@ def test_too_few_or_optimistic_images_promise_nothing(client, lanes):
     assert promise_of(client, lanes, None) is None
     assert accepted(client, [swatch("red")]) == [True]
     assert httpx.put(f"{client.url}/v1/threshold", json={"precision": 99}).status_code == 422
+
+
+def test_a_plain_confidence_replaces_the_floor_in_every_version(client, lanes):
+    client.set_threshold(0.99)
+    assert (
+        "not yet in force"
+        in everclass("threshold", "--confidence", "0", "--url", client.url).stdout
+    )
+    lanes.upload(blue=20, navy=("blue", 20))
+    lanes.quick()
+    found, blue = client.threshold(), OVERLAPPING[:10]
+    assert (found.precision, found.confidence, found.is_in_force) == (None, 0, True)
+    served = client.classify(*blue).predictions
+    assert [each.accepted for each in served] == [not each.unknown for each in served]
+
+    floor = float(np.median([each.confidence for each in served]))
+    client.set_threshold(confidence=floor)
+    lanes.quick()
+    assert client.threshold().is_in_force
+    assert accepted(client, blue) == [
+        each.confidence > floor and not each.unknown for each in served
+    ]
+    for body in ({}, {"confidence": 90}, {"confidence": 0.9, "precision": 0.9}):
+        assert httpx.put(f"{client.url}/v1/threshold", json=body).status_code == 422
+
+
+def test_test_photos_that_suffice_promise_alone(client, lanes):
+    lanes.upload("test", red=40)
+    promise = promise_of(client, lanes, 0.9)
+    assert (promise.verdict, promise.n) == ("promised", 40)
+    assert "not covered: 1" in promise.message
+    assert "promise of precision was shown in float32" in client.status().precision_reason
 
 
 def test_each_version_works_out_its_own_threshold(client, lanes, tmp_path):

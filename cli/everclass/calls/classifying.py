@@ -59,8 +59,16 @@ class ClassifyingCalls(Connection):
                 time.sleep(1)
         return self.classify(*files, top_k=top_k)
 
-    def feedback(self, image: str | Path | bytes, label: str, *, learn: bool = True) -> Feedback:
-        params = {"label": label, "learn": learn}
+    def feedback(
+        self,
+        image: str | Path | bytes,
+        label: str,
+        *,
+        learn: bool = True,
+        version: int | None = None,
+    ) -> Feedback:
+        """Say what an image shows. `version` is the `model_version` that answered it."""
+        params = {"label": label, "learn": learn} | ({"version": version} if version else {})
         return self._call(Feedback, "POST", "feedback", files=[_form_file(image, 0)], params=params)
 
 

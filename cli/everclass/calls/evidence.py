@@ -9,8 +9,8 @@ import httpx
 from everclass.calls.learning import LearningCalls
 from everclass.calls.models import ModelCalls
 from everclass.packing import Source, pack_files, pack_path
-from everclass_core.api.answers import Threshold
-from everclass_core.api.evidence import Evidence
+from everclass_core.api.answers import Feedback
+from everclass_core.api.evidence import Evidence, SpotChecks, Threshold
 from everclass_core.errors import Unavailable
 
 _PATIENT = httpx.Timeout(None, connect=5)  # every image is classified before the answer
@@ -59,20 +59,36 @@ class EvidenceCalls(ModelCalls, LearningCalls):
         route = f"models/{version}/compare"
         return self._call(Evidence, "GET", route, params=params, timeout=_PATIENT)
 
+    def spot_checks(self) -> SpotChecks:
+        """Accuracy in production, and the randomly kept images that wait for a label."""
+        return self._call(SpotChecks, "GET", "spot-checks")
+
+    def spot_check(self, image: str, label: str, *, learn: bool = True) -> Feedback:
+        """Give the true label of one of those images, by its id."""
+        params = {"image": image, "label": label, "learn": learn, "spot_check": True}
+        return self._call(Feedback, "POST", "feedback", params=params)
+
     def threshold(self) -> Threshold:
         return self._call(Threshold, "GET", "threshold")
 
-    def set_threshold(self, precision: float | None, *, timeout: float = 300) -> Threshold:
-        """Set the precision of accepted answers, or take it away with None.
+    def set_threshold(
+        self,
+        precision: float | None = None,
+        *,
+        confidence: float | None = None,
+        timeout: float = 300,
+    ) -> Threshold:
+        """Set accepted answers' precision or least confidence; with neither, the default floor.
 
         If a worker runs, waits until the live version has its threshold, and raises
         `not_in_force` after `timeout` seconds.
         """
         deadline = time.monotonic() + timeout
-        if precision is None:
+        if precision is None and confidence is None:
             found = self._call(Threshold, "DELETE", "threshold")
         else:
-            found = self._call(Threshold, "PUT", "threshold", json={"precision": precision})
+            wanted = {"precision": precision, "confidence": confidence}
+            found = self._call(Threshold, "PUT", "threshold", json=wanted)
         while not found.is_in_force and self.status().workers:
             if time.monotonic() >= deadline:
                 raise Unavailable(

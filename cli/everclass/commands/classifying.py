@@ -139,13 +139,18 @@ def feedback(
     image: Annotated[str, typer.Argument(help="A file, or the id of an image kept for review.")],
     label: Annotated[str, typer.Argument(help="Its true label, of a known class.")],
     learn: Annotated[bool, typer.Option(help="Also keep it, to be learned in a group.")] = True,
+    version: Annotated[int | None, typer.Option(help="The version that answered the file.")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score the live version on one labelled image."""
+    """Score the answer that an image got, or correct earlier feedback on it."""
     with Client(url) as client:
         is_id = re.fullmatch("[0-9a-f]{64}", image) and not Path(image).exists()
-        found = (client.feedback_on_kept if is_id else client.feedback)(image, label, learn=learn)
-    answer = "was right" if found.correct else f"said {found.prediction.label!r}"
+        if is_id:
+            found = client.feedback_on_kept(image, label, learn=learn)
+        else:
+            found = client.feedback(image, label, learn=learn, version=version)
+    said = "unknown" if found.prediction.unknown else repr(found.prediction.label)
+    answer = "was right" if found.correct else f"said {said}"
     fate = f"Kept in batch {found.batch}" if found.batch else f"Not kept ({found.not_stored})"
     report(found, as_json, f"Version {found.model_version} {answer}. {fate}.")

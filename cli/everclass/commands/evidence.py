@@ -1,4 +1,4 @@
-"""`everclass evaluate`, `compare` and `threshold`."""
+"""`everclass evaluate`, `compare`, `spot-checks` and `threshold`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +16,7 @@ from everclass.commands.output import (
     report,
     say,
 )
+from everclass.commands.reviewing import REVIEW_IS_OFF
 from everclass.commands.uploading import FollowLinks, LiteralLabels, with_flags
 from everclass.report import rate_text, render_report
 from everclass_core.api.evidence import Evidence
@@ -82,20 +83,49 @@ def compare(
         _show(client.compare(version, against), report_file, as_json)
 
 
+def spot_checks(
+    image: Annotated[str | None, typer.Argument(help="The id of an image that waits.")] = None,
+    label: Annotated[str | None, typer.Argument(help="Its true label, of a known class.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show accuracy in production, or label one of the random images that it is measured on."""
+    if image and not label:
+        raise Invalid("bad_request", "Give the image's true label after its id.")
+    with Client(url) as client:
+        if image and label:
+            client.spot_check(image, label)
+        elif not client.status().review_size:
+            note(REVIEW_IS_OFF)
+        found = client.spot_checks()
+    if as_json:
+        print_json(found)
+        return
+    rates = {"all": found.all, "old": found.old, "new": found.new}
+    print_table(("classes", "accuracy"), ((name, rate_text(each)) for name, each in rates.items()))
+    if found.unchecked:
+        say(f"No spot check covers: {', '.join(found.unchecked)}.")
+    if found.images:
+        print_table(("id", "waits for a label"), ((each.id, each.name) for each in found.images))
+
+
 def threshold(
     precision: Annotated[
         float | None, typer.Option(help="How often an accepted answer must be right, such as 0.99.")
     ] = None,
-    off: Annotated[bool, typer.Option("--off", help="Accept all that is not unknown.")] = False,
+    confidence: Annotated[
+        float | None, typer.Option(help="Or the least confidence that is accepted, such as 0.9.")
+    ] = None,
+    off: Annotated[bool, typer.Option("--off", help="Return to the default floor.")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set the precision of accepted answers, or show what the live version can promise."""
-    if off and precision is not None:
-        raise Invalid("bad_request", "Give --precision or --off, not both.")
+    """Set or show which answers are accepted."""
+    if (given := off + (precision is not None) + (confidence is not None)) > 1:
+        raise Invalid("bad_request", "Give only one of --precision, --confidence and --off.")
     with Client(url) as client:
         found = (
-            client.set_threshold(precision) if off or precision is not None else client.threshold()
+            client.set_threshold(precision, confidence=confidence) if given else client.threshold()
         )
     if not found.is_in_force:
         text = "That is stored, but not yet in force: it needs a worker. See `everclass status`."
@@ -105,8 +135,13 @@ def threshold(
         text = f"Version {found.version}: {found.promise.message}{accepts}"
     elif found.precision:
         text = "There is no model yet. Each version will work out its own threshold."
+    elif found.confidence is not None:
+        text = f"An answer that is not unknown is accepted from a confidence of {found.confidence}."
     else:
-        text = "No precision is set, so every answer that is not unknown is accepted."
+        text = (
+            "The default floor holds: an answer that is not unknown is accepted from a confidence "
+            "of 0.8, or more beside a class of few photos."
+        )
     report(found, as_json, text)
 
 

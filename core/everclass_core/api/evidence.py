@@ -1,11 +1,13 @@
-"""How well a version does on some images, alone or beside another."""
+"""How well a version does on some images, alone or beside another, and what it accepts."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from everclass_core.records.catalog import Skipped
 from everclass_core.records.record import Record
+from everclass_core.records.review import KeptImage
+from everclass_core.records.versions import Promise
 
 
 class Rate(Record):
@@ -89,3 +91,37 @@ class Evidence(Record):
     )
     skipped: list[Skipped]
     notes: list[str] = Field(description="What to bear in mind about these figures.")
+
+
+class SpotChecks(Record):
+    """Accuracy in production, from the labels given to random traffic in the last 30 days."""
+
+    all: Rate | None
+    old: Rate | None
+    new: Rate | None = Field(description="Of the classes that the live version added last.")
+    unchecked: list[str] = Field(description="The live classes that no spot check covers.")
+    images: list[KeptImage] = Field(description="Drawn at random, and waiting for a label.")
+
+
+class WantedThreshold(Record):
+    precision: float | None = Field(
+        default=None, ge=0.5, lt=1, description="How often accepted answers must be right."
+    )
+    confidence: float | None = Field(
+        default=None, ge=0, le=1, description="Or a plain floor for their confidence."
+    )
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if (self.precision is None) == (self.confidence is None):
+            raise ValueError("give either precision or confidence, such as 0.99")
+        return self
+
+
+class Threshold(Record):
+    precision: float | None = Field(description="What is asked of every version.")
+    confidence: float | None = Field(description="Or the plain floor that is asked for.")
+    version: int | None
+    promise: Promise | None = Field(description="The live version's.")
+    pending: bool = Field(description="A worker has yet to bring the live version up to date.")
+    is_in_force: bool = Field(description="The live version, if any, follows this setting.")

@@ -1,10 +1,11 @@
 """A version's scores, and what they rest on."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 
-from everclass_core.records.record import Record
+from everclass_core.records.record import Record, utc_now
 
 
 class Accuracy(Record):
@@ -23,6 +24,23 @@ class Accuracies(Record):
     all: Accuracy | None = None
     old: Accuracy | None = None
     new: Accuracy | None = None
+
+
+class CheckedAnswer(Record):
+    """The answer that a photo got, and what feedback says of it."""
+
+    id: str
+    model_version: int
+    class_id: int
+    label: str
+    confidence: float
+    familiarity: float
+    unknown: bool
+    accepted: bool
+    true_class_id: int
+    age: Literal["old", "new"]  # of the true class, in that version
+    right: bool
+    checked_at: datetime = Field(default_factory=utc_now)
 
 
 class ClassAccuracy(Record):

@@ -69,8 +69,11 @@ class Promise(Record):
 
     precision: float = Field(description="What was asked for.")
     verdict: Literal["promised", "optimistic", "too_few_images", "out_of_reach"]
-    accept_from: float | None = Field(description="Null if no answer is accepted.")
-    coverage: float = Field(description="The share of the held-out images that it accepts.")
+    accept_from: float | None = Field(description="Null if no threshold was found.")
+    falls_back: bool = Field(
+        default=False, description="For want of a threshold, the default floor decides."
+    )
+    coverage: float = Field(description="The share of held-out images that reach `accept_from`.")
     n: int = Field(description="How many held-out images it rests on.")
     source: Source
     message: str
@@ -85,6 +88,7 @@ class Calibration(Record):
         "for a version whose familiarity is that cosine.",
     )
     promise: Promise | None = Field(default=None, description="Null unless a precision is set.")
+    floor: float | None = Field(default=None, description="Null unless a confidence is set.")
 
     @property
     def plain_fence(self) -> float:
@@ -93,8 +97,10 @@ class Calibration(Record):
 
     @property
     def accept_from(self) -> float:
-        """An answer that is not `unknown` is accepted from this confidence up."""
-        if self.promise is None:
+        """The confidence that the operator's setting asks for, or 0 for the head's own floor."""
+        if self.floor is not None:
+            return max(self.floor, 1e-9)
+        if self.promise is None or self.promise.falls_back:
             return 0
         return math.inf if self.promise.accept_from is None else self.promise.accept_from
 

@@ -24,7 +24,7 @@ async function classify(file, remark) {
   fill(byId("answer"), remark, slot);
   try {
     const answer = await call("POST", "classify?top_k=3", { body: formOf([[file.name, file]]), harmless: true });
-    fill(slot, answerView(file, answer), feedbackForm(file, answer.predictions[0]));
+    fill(slot, answerView(file, answer), feedbackForm(file, answer.predictions[0], answer.model_version));
   } catch (failure) {
     fill(slot, note("bad", failure.message));
   }
@@ -42,7 +42,7 @@ function answerView(file, { model_version: version, predictions: [best] }) {
     guesses));
 }
 
-function feedbackForm(file, best) {
+function feedbackForm(file, best, version) {
   const body = formOf([[file.name, file]]);
   const label = el("input.grow", { required: true, ariaLabel: "The true label", placeholder: "The true label" });
   const submit = el("button", "Send as feedback");
@@ -59,7 +59,7 @@ function feedbackForm(file, best) {
   });
 
   async function score(truth) {
-    const done = await call("POST", `feedback?${new URLSearchParams({ label: truth })}`, { body });
+    const done = await call("POST", `feedback?${new URLSearchParams({ label: truth, version })}`, { body });
     const fate = done.batch ? `It will be learned with batch ${done.batch}.` : `It is not stored (${done.not_stored}).`;
     return `Version ${done.model_version} was ${done.correct ? "right" : "wrong"}. ${fate}`;
   }

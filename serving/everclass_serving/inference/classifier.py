@@ -59,17 +59,16 @@ class Classifier:
     async def classify(
         self, images: Sequence[NamedImage], top_k: int, wanted: str | None = None
     ) -> Classification:
-        version, answers = await self.predict(images, top_k, wanted)
+        version, answers = await self.predict(images, top_k, self.model(wanted))
         for (_, data), (prediction, embedding) in zip(images, answers, strict=True):
             self._observer.offer(Offer(data, embedding, prediction, version))
         return Classification(model_version=version.id, predictions=[a.prediction for a in answers])
 
     async def predict(
-        self, images: Sequence[NamedImage], top_k: int, wanted: str | None = None
+        self, images: Sequence[NamedImage], top_k: int, model: LoadedModel
     ) -> tuple[Version, list[Answer]]:
         if self._requests >= self._settings.max_waiting_requests:
             raise Overloaded("overloaded", "Too many requests are waiting: retry in a second.")
-        model = self.model(wanted)
         answers: list[Answer] = []
         # A few at a time, so that a request of a thousand images lets others in between.
         step = self._queue.enough_for(model)

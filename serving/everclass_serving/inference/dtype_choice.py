@@ -69,6 +69,8 @@ class DtypeChooser:
             raise _Declined(f"The recipe asks for {own}.")
         if self._pinned == "float32":
             raise _Declined("EVERCLASS_PRECISION asks for float32.")
+        if (promise := version.calibration.promise) and promise.verdict == "promised":
+            raise _Declined("The promise of precision was shown in float32.")
         if self._pinned == "auto" and self._loader.engine.has_gpu:
             raise _Declined("int8 is for CPUs.")
         if variant is None:

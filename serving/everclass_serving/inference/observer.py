@@ -1,4 +1,4 @@
-"""Keeps classified images for review, on a thread of its own: no answer waits for it, or fails."""
+"""Counts answers and keeps images for review, on threads: no answer waits for it, or fails."""
 
 import logging
 import queue
@@ -21,6 +21,7 @@ from everclass_core.records.review import KeptImage
 from everclass_core.records.versions import Version
 from everclass_core.review import Review, priority, unknown_distance
 from everclass_core.settings import Settings
+from everclass_serving.inference.tally import Tally
 from everclass_serving.metrics.process import note_offers
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 _MAX_WAITING_IMAGES, _MAX_WAITING_BYTES = 2048, 128 * 2**20
 _GATHERING_SECONDS = 0.25  # so that one write to Redis serves many images
 _FLOOR_SECONDS = 3  # after this the queue may have room again, or other priorities
+_COUNTING_SECONDS = 1
 _MAX_NAME_LENGTH = 200
 
 IMAGES_OF_A_SCENE = 3
@@ -71,6 +73,7 @@ class Observer:
         self._settings = settings
         self._index = index
         self._review = review
+        self._tally = Tally(index.traffic)
         self._waiting: queue.Queue[Offer] = queue.Queue(_MAX_WAITING_IMAGES)
         self._bytes_offered = self._bytes_handled = 0  # each is changed by one thread only
         self._scenes = Scenes()
@@ -79,11 +82,13 @@ class Observer:
         self._stopped = threading.Event()
 
     def start(self) -> None:
+        threading.Thread(target=self._count_answers, name="tally", daemon=True).start()
         if self._settings.review_size:
             threading.Thread(target=self._keep_offers, name="observer", daemon=True).start()
 
     def offer(self, offer: Offer) -> None:
         """Hands an image over from the event loop."""
+        self._tally.add(offer.prediction, offer.version)
         if not self._settings.review_size:
             return
         size, waiting = len(offer.data), self._bytes_offered - self._bytes_handled
@@ -95,11 +100,16 @@ class Observer:
             note_offers("dropped")
 
     def flush(self) -> None:
-        """Waits until every offer so far has been kept or let go."""
+        """Waits until every offer so far has been counted, and kept or let go."""
+        self._tally.flush()
         self._waiting.join()
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def _count_answers(self) -> None:
+        while not self._stopped.wait(_COUNTING_SECONDS):
+            self._tally.flush()
 
     def _keep_offers(self) -> None:
         while not self._stopped.wait(_GATHERING_SECONDS):
@@ -144,6 +154,7 @@ class Observer:
             confidence=answer.confidence,
             familiarity=answer.familiarity,
             unknown=answer.unknown,
+            accepted=answer.accepted,
             sampled=int(answer.id[:4], 16) < SAMPLED_SHARE * 16**4,  # a digest is as good as a die
             expires_at=utc_now() + timedelta(seconds=self._settings.review_seconds),
         )

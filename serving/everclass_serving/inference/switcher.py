@@ -35,7 +35,8 @@ class Switcher:
         self._found_no_version = False
         self._chooser = chooser
         self._queue = queue
-        self._lock = threading.Lock()
+        self._lock, self._aside_lock = threading.Lock(), threading.Lock()
+        self._aside: LoadedModel | None = None
         self._failed: tuple[int, float] | None = None  # the version, and when to try it again
         self._former: Callable[[], LoadedModel | None] | None = None
         self._stopped = threading.Event()
@@ -70,6 +71,13 @@ class Switcher:
                 self._switch_if_behind()
             finally:
                 self._lock.release()
+
+    def load_aside(self, version: Version) -> LoadedModel:
+        """Loads a version without serving it. The last one is kept, as calls come in runs."""
+        with self._aside_lock:
+            if (model := self._aside) is None or model.version.id != version.id:
+                model = self._aside = self._load(version).model
+            return model
 
     def check_loads(self, version: Version) -> None:
         with self._lock:
@@ -140,7 +148,7 @@ class Switcher:
             self.load_error = None
 
     def _serve(self, choice: DtypeChoice) -> None:
-        before, self.choice = self.choice, choice
+        before, self.choice, self._aside = self.choice, choice, None
         self._former = weakref.ref(before.model) if before else lambda: None
         number, provider = choice.model.version.id, choice.model.trunk.provider
         if is_swap := before is None or before.model.version.id != number:

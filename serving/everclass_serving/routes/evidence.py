@@ -1,4 +1,4 @@
-"""Scoring any kept version, alone or against another."""
+"""Scoring any kept version, alone or against another, and the answers given in production."""
 
 from typing import IO, Annotated
 
@@ -6,24 +6,38 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, BackgroundTasks, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
-from everclass_core.api.evidence import Evidence
+from everclass_core.api.evidence import Evidence, SpotChecks
 from everclass_core.errors import Invalid
 from everclass_core.index.actions.uploads import nothing_usable
 from everclass_core.process.machine import return_freed_memory
 from everclass_serving.context import Ctx
-from everclass_serving.routes.common import Number, file_body
+from everclass_serving.evidence.spot_checks import production_accuracy
+from everclass_serving.routes.common import LISTING, Number, file_body
 from everclass_serving.uploads.body import parts_of
 from everclass_serving.uploads.intake import Intake
 from everclass_serving.uploads.spooling import Scratch, spooled
 
-router = APIRouter(prefix="/models", tags=["evidence"])
+router = APIRouter(tags=["evidence"])
 
 _ONE_AT_A_TIME = CapacityLimiter(1)  # each may load two models
+_ASKED_AT_A_TIME = 100
 
 AsForUploads = Annotated[str | None, Query(description="As for an upload.", max_length=1024)]
 
 
-@router.get("/{version}/compare")
+@router.get("/spot-checks", dependencies=[LISTING])
+def get_spot_checks(context: Ctx) -> SpotChecks:
+    """Accuracy in production, and random kept images to label with `POST /v1/feedback`."""
+    context.review.expire()
+    index = context.index
+    sampled = index.review.sampled_ids()
+    # In the order of their digests, so that the first few are a fair draw too.
+    waiting = sorted(set(sampled) - index.traffic.with_feedback(sampled))[:_ASKED_AT_A_TIME]
+    found = production_accuracy(index, index.live_version())
+    return found.but(images=[*index.review.many(waiting).values()])
+
+
+@router.get("/models/{version}/compare")
 async def compare_models(
     context: Ctx,
     version: Number,
@@ -40,7 +54,9 @@ async def compare_models(
     return await to_thread.run_sync(compare, limiter=_ONE_AT_A_TIME)
 
 
-@router.post("/{version}/evaluate", openapi_extra=file_body("application/zip", "application/x-tar"))
+@router.post(
+    "/models/{version}/evaluate", openapi_extra=file_body("application/zip", "application/x-tar")
+)
 async def evaluate_model(
     request: Request,
     context: Ctx,

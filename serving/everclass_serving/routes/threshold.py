@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from everclass_core.api.answers import Threshold, WantedPrecision
-from everclass_core.index.actions.control import set_precision
+from everclass_core.api.evidence import Threshold, WantedThreshold
+from everclass_core.index.actions import control
 from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.freshness import is_behind
 from everclass_serving.context import Ctx
@@ -12,14 +12,18 @@ router = APIRouter(prefix="/threshold", tags=["threshold"])
 
 @router.get("")
 def get_threshold(context: Ctx) -> Threshold:
-    """The precision that is asked of accepted answers, and what the live version can promise."""
+    """What is asked of accepted answers, and what the live version can promise."""
 
     def read(state: State) -> Threshold:
-        live = state.live_version()
+        live, wanted = state.live_version(), (state.precision.get(), state.confidence.get())
+        promise = live.calibration.promise if live else None
         return Threshold(
-            precision=state.precision.get(),
+            precision=wanted[0],
+            confidence=wanted[1],
+            is_in_force=not live
+            or wanted == (promise and promise.precision, live.calibration.floor),
             version=live.id if live else None,
-            promise=live.calibration.promise if live else None,
+            promise=promise,
             pending=is_behind(state),
         )
 
@@ -29,16 +33,19 @@ def get_threshold(context: Ctx) -> Threshold:
 
 
 @router.put("")
-def set_threshold(context: Ctx, actor: Actor, body: WantedPrecision) -> Threshold:
-    """Each version works out its own threshold for it, the live one within seconds."""
-    set_precision(context.index, body.precision, actor)
+def set_threshold(context: Ctx, actor: Actor, body: WantedThreshold) -> Threshold:
+    """Replace the default floor for `accepted`, in the live version within seconds.
+
+    Each version works out its own threshold for a precision, or else keeps the default floor.
+    """
+    control.set_threshold(context.index, body.precision, body.confidence, actor)
     follow_up(context)
     return get_threshold(context)
 
 
 @router.delete("")
 def clear_threshold(context: Ctx, actor: Actor) -> Threshold:
-    """Accept every answer that is not `unknown`."""
-    set_precision(context.index, None, actor)
+    """Return to the default floor: a confidence of 0.8, and more beside a class of few photos."""
+    control.set_threshold(context.index, None, None, actor)
     follow_up(context)
     return get_threshold(context)

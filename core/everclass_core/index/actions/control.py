@@ -1,4 +1,4 @@
-"""An operator's hold on learning: pause, precision, cancel, retry and rebuild."""
+"""An operator's hold on learning: pause, threshold, cancel, retry and rebuild."""
 
 from everclass_core.errors import Conflict, Invalid
 from everclass_core.index.actions.effects import conclude
@@ -29,14 +29,18 @@ def set_paused(index: Index, paused: bool, actor: str) -> None:
     index.transact(operation)
 
 
-def set_precision(index: Index, precision: float | None, actor: str) -> None:
+def set_threshold(
+    index: Index, precision: float | None, confidence: float | None, actor: str
+) -> None:
     """A worker then works out the live version's threshold, as it does for each later one."""
 
     def operation(tx: Transaction) -> None:
-        if tx.precision.get() != precision:
-            tx.precision.set(precision) if precision else tx.precision.delete()
+        if (tx.precision.get(), tx.confidence.get()) != (precision, confidence):
+            for stored, value in (tx.precision, precision), (tx.confidence, confidence):
+                stored.delete() if value is None else stored.set(value)
             tx.raise_revision()
-            record(tx, actor, "threshold", f"Precision {precision or 'not promised'}")
+            plain = "The default floor" if confidence is None else f"Confidence {confidence}"
+            record(tx, actor, "threshold", f"Precision {precision}" if precision else plain)
 
     index.transact(operation)
 

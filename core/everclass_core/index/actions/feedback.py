@@ -6,8 +6,10 @@ images or the batches that came before it.
 
 from datetime import timedelta
 
+from everclass_core.index.actions.effects import conclude
 from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
+from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.identity import Mark
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import record
@@ -40,6 +42,26 @@ def gather(
         if batch.accepted >= group_size:
             queue.apply(tx, batch.job, events.GroupClosed())
         return batch.id, None
+
+    return index.transact(operation)
+
+
+def correct(index: Index, digest: str, label: str, actor: str) -> int | None:
+    """Relabels an image that only feedback has labelled. Returns its batch if that changed it."""
+
+    def operation(tx: Transaction) -> int | None:
+        catalog, image = Catalog(tx), tx.images.find(digest)
+        if image is None or image.confirmed_as or (batch := catalog.batch_of(image)) is None:
+            return None
+        true, senders = catalog.known_class(label), tx.batches.many(image.class_by_batch)
+        if image.class_by_batch[batch] == true.id or not all(b.feedback for b in senders.values()):
+            return None
+        tx.raise_revision()
+        edited = image.but(class_by_batch=dict.fromkeys(senders, true.id))
+        put_images(tx, {digest: edited}, {digest: image})
+        detail = f"Image {digest[:12]} of batch {batch}, corrected to {true.label!r}"
+        conclude(tx, actor, "feedback", detail, before=tx.current.get())
+        return batch
 
     return index.transact(operation)
 

@@ -58,6 +58,7 @@ class State:
         self.inherited_versions = Value(keys, "inherited-versions", int)
         self.metadata_revision = Value(keys, "metadata-revision", int)
         self.precision = Value(keys, "precision", float)
+        self.confidence = Value(keys, "confidence", float)
         self.current = Value(keys, "current", int)
         self.start = Value(keys, "start", int)
         self.pause = Value(keys, "paused", str)

@@ -22,7 +22,12 @@ def images_needed(precision: float, risk: float = RISK) -> int:
 
 
 def make_promise(
-    precision: float, confidence: Floats, right: Flags, unknown: Flags, source: Source
+    precision: float,
+    confidence: Floats,
+    right: Flags,
+    unknown: Flags,
+    source: Source,
+    floor: float = 0,
 ) -> Promise:
     """Finds the lowest threshold at which held-out images show `precision`, and words the verdict.
 
@@ -36,22 +41,26 @@ def make_promise(
     wanted = f"{100 * precision:g}%"
     none = Promise(
         precision=precision, verdict="out_of_reach", accept_from=None, coverage=0, n=n,
-        source=source, message="",
+        source=source, message="", falls_back=True,
     )  # fmt: skip
     if n < (needed := images_needed(precision)):
         return none.but(
             verdict="too_few_images",
-            message=f"{wanted} cannot be promised on {n} held-out images, so no answer is "
-            f"accepted. It takes at least {needed}: upload more with --split test.",
+            message=f"{wanted} cannot be promised on {n} held-out images, so the default floor "
+            f"decides what is accepted. It takes at least {needed}: upload more with --split test.",
         )
     if not taken:
         return none.but(
-            message=f"No threshold shows {wanted} on the {n} held-out images, so no answer is "
-            "accepted. Check their labels, upload more of them, or ask for less."
+            message=f"No threshold shows {wanted} on the {n} held-out images, so the default "
+            "floor decides what is accepted. Check their labels, upload more, or ask for less."
         )
-    found = none.but(accept_from=float(ranked[taken - 1]), coverage=round(taken / n, 4))
+    start = float(ranked[taken - 1])
+    found = none.but(accept_from=start, falls_back=False, coverage=round(taken / n, 4))
     figures = f"{found.coverage:.1%} of {n} held-out images are accepted"
     if source == "upload":
+        # A threshold that rests on flattering photos may raise the default floor, but not lower it.
+        if start < floor:
+            found, figures = none, f"the default floor decides. {n} held-out images show it"
         return found.but(
             verdict="optimistic",
             message=f"{wanted} is not promised: {figures}, but some were held out of training "

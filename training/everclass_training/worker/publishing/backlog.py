@@ -29,7 +29,7 @@ class Postponed:
         """Leaves for later all but the changed classes' and a sample of the others, beside those
         already embedded.
 
-        A promise of precision waits for every image, since fewer could leave it accepting nothing.
+        A promise of precision waits for every image, since fewer might not show it.
         """
         limit = Increment.model_validate(base.recipe.get("increment", {})).embed
         if limit == "all" or base.phases < 2 or scoring.precision is not None:

@@ -9,7 +9,7 @@ from everclass_core.inference.head import LinearHead
 from everclass_core.records.versions import Preprocessing, Version
 from everclass_training.learning.heads import calibration
 from everclass_training.learning.heads.discriminant import Discriminant
-from everclass_training.learning.heads.promise import make_promise
+from everclass_training.learning.heads.promise import images_needed, make_promise
 from everclass_training.learning.heads.safeguards import with_safeguards
 from everclass_training.recipes.recipe import HeadSpec
 from everclass_training.worker.publishing.predictor import Predictor, positions
@@ -51,9 +51,13 @@ def calibrate(predictor: Predictor, model: Model, scoring: ScoringSet) -> Model:
 
 
 def with_promise(predictor: Predictor, model: Model, scoring: ScoringSet) -> Model:
+    """Gives a version the operator's threshold: a plain floor, one for a precision, or none."""
+    model = _calibrated(model, promise=None, floor=scoring.confidence)
     if scoring.precision is None:
-        return _calibrated(model, promise=None)
-    images, head = scoring.images, predictor.head(model.version)
+        return model
+    tests = {key: each for key, each in scoring.images.items() if each.source == "test"}
+    images = tests if len(tests) >= images_needed(scoring.precision) else scoring.images
+    head = predictor.head(model.version)
     points = head.layer.means[:0]
     if images:
         points = predictor.points(model.base, images, "evaluating")
@@ -65,6 +69,7 @@ def with_promise(predictor: Predictor, model: Model, scoring: ScoringSet) -> Mod
         right=probabilities.argmax(axis=1) == truth,
         unknown=head.familiarity(points) < head.unknown_below,
         source="upload" if any(each.source == "upload" for each in images.values()) else "test",
+        floor=head.accept_from,
     )
     tested = {each.class_id for each in images.values()}
     if promise.accept_from and (untested := len(model.version.classes) - len(tested)):

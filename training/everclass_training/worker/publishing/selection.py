@@ -44,6 +44,7 @@ class ScoringSet:
     images: dict[str, HeldOut]
     baseline: Model | None  # what forgetting is measured from
     precision: float | None  # what its accepted answers are to reach
+    confidence: float | None  # or a plain floor for them
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def select_for_scoring(state: State, covers: list[int], classes: list[VersionCla
     images = for_scores(held_out_images(Catalog(state), covers, [each.id for each in classes]))
     has_old_classes = len({each.step for each in classes}) > 1
     baseline = _baseline(state) if has_old_classes else None
-    return ScoringSet(state.revision(), images, baseline, state.precision.get())
+    wanted = state.precision.get(), state.confidence.get()
+    return ScoringSet(state.revision(), images, baseline, *wanted)
 
 
 def select_for_gate(state: State, live: Version) -> dict[str, HeldOut]:
