@@ -22,9 +22,9 @@ class Panel:
     description: str = ""
 
 
-def state(metric: str, by: str = "") -> str:
+def state(metric: str, by: str = "", where: str = "") -> str:
     """Every replica reports the same state, so any one's will do."""
-    return f'max by ({by}) (everclass_{metric}{{job="$job"}})'
+    return f'max by ({by}) (everclass_{metric}{{job="$job"{where}}})'
 
 
 def rate(metric: str, by: str = "", where: str = "") -> str:
@@ -40,7 +40,42 @@ WITH_SOURCE = (
     'classes) group_left (source) everclass_accuracy_images{job="$job", source!="feedback"} ^ 0)'
 )
 
+ANSWERS, CONFIDENCE = (
+    f'max by (label) (rate(everclass_class_{name}_total{{job="$job"}}[$__rate_interval]))'
+    for name in ("answers", "confidence")
+)
+
 LEARNING = [
+    Panel(
+        "Accuracy in production",
+        "timeseries",
+        {
+            "{{classes}}" + legend: state(
+                f"production_accuracy{end}", "classes", ', classes!="all"'
+            )
+            for legend, end in (("", ""), (", at least", "_low"), (", at most", "_high"))
+        },
+        "percentunit",
+        12,
+        "On the last 30 days' spot checks, with the 95% interval. Give some on the Trust page.",
+    ),
+    Panel(
+        "Spot checks",
+        "bargauge",
+        {
+            "of {{classes}} classes": state("spot_checks", "classes", ', classes!="all"'),
+            "classes with none": state("unchecked_classes"),
+        },
+        width=4,
+    ),
+    Panel(
+        "Classes that no figure covers",
+        "bargauge",
+        {"{{label}}": state("class_in_doubt", "label", ', state="unscored"')},
+        width=4,
+        description="They have no held-out image and no spot check.",
+    ),
+    Panel("Readiness", "bargauge", {"{{state}}": state("classes", "state")}, width=4),
     Panel(
         "Old classes against new",
         "timeseries",
@@ -70,7 +105,7 @@ LEARNING = [
     Panel("Exemplar storage", "stat", {"size": state("exemplar_bytes")}, "bytes", 4),
     Panel("Workers", "stat", {"alive": state("workers")}, width=4),
     Panel(
-        "Accuracy in production",
+        "Accuracy on all feedback",
         "timeseries",
         {"{{classes}} (feedback)": state("feedback_accuracy", "classes")},
         "percentunit",
@@ -114,6 +149,14 @@ SERVING = [
     ),
     Panel("Median latency", "timeseries", {"{{route}}": latency(0.5)}, "s", 12),
     Panel("99th percentile latency", "timeseries", {"{{route}}": latency(0.99)}, "s", 12),
+    Panel("Answers by class", "timeseries", {"{{label}}": f"topk(10, {ANSWERS})"}, "reqps", 12),
+    Panel(
+        "Least confident classes",
+        "timeseries",
+        {"{{label}}": f"bottomk(10, {CONFIDENCE} / ({ANSWERS} > 0))"},
+        "percentunit",
+        12,
+    ),
     Panel(
         "Unknown images",
         "timeseries",
@@ -129,7 +172,7 @@ SERVING = [
         "timeseries",
         {"share": f"{rate('accepted_predictions_total')} / {rate('predictions_total')}"},
         "percentunit",
-        description="Those that are not unknown, and reach any threshold that is set.",
+        description="Those that are not unknown, and reach the default floor or the threshold.",
     ),
     Panel(
         "Review backlog",

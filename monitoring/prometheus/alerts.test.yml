@@ -71,3 +71,38 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 3m
         exp_samples: [{labels: '{alertname="EverclassDown"}', value: 1}]
+
+  - name: steady answers, a rare class, a night without traffic and ready classes raise nothing
+    interval: 5m
+    input_series:
+      - {series: 'everclass_index_up{job="e"}', values: 1x200}
+      - {series: 'everclass_classes{job="e",state="weak"}', values: 0x20 1 0x179}
+      - {series: 'everclass_class_answers_total{job="e",id="1"}', values: 0+50x100 5000x99}
+      - {series: 'everclass_class_confidence_total{job="e",id="1"}', values: 0+45x100 4500x99}
+      - {series: 'everclass_class_answers_total{job="e",id="2"}', values: 0 1 2x198}
+      - {series: 'everclass_class_confidence_total{job="e",id="2"}', values: 0 1 2x198}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[1d])', eval_time: 16h, exp_samples: []}
+
+  - name: a class falls silent, and another takes its images with little confidence
+    interval: 5m
+    input_series:
+      - {series: 'everclass_index_up{job="e"}', values: 1x300}
+      - {series: 'everclass_classes{job="e",state="weak"}', values: 1x300}
+      - {series: 'everclass_classes{job="e",state="unproven"}', values: 1x300}
+      - {series: 'everclass_class_answers_total{job="e",id="1"}', values: 0+50x200 10100+100x99}
+      - {series: 'everclass_class_confidence_total{job="e",id="1"}', values: 0+45x200 9060+60x99}
+      - {series: 'everclass_class_answers_total{job="e",id="2"}', values: 0+50x200 10000x99}
+      - {series: 'everclass_class_confidence_total{job="e",id="2"}', values: 0+45x200 9000x99}
+    promql_expr_test:
+      - expr: count by (alertname, id) (ALERTS{alertstate="firing"})
+        eval_time: 18h
+        exp_samples:
+          - {labels: '{alertname="EverclassWeakClass"}', value: 1}
+          - {labels: '{alertname="EverclassAnswersShifted"}', value: 1}
+          - {labels: '{alertname="EverclassConfidenceFell"}', value: 1}
+      - expr: count by (alertname, id) (ALERTS{alertstate="firing", alertname=~".*(Silent|Unproven).*"})
+        eval_time: 24h30m
+        exp_samples:
+          - {labels: '{alertname="EverclassUnprovenClass"}', value: 1}
+          - {labels: '{alertname="EverclassClassSilent",id="2"}', value: 1}

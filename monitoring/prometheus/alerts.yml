@@ -75,3 +75,70 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of the service answers, so nothing is classified.
+
+  - name: everclass-classes
+    rules:
+      - alert: EverclassWeakClass
+        expr: max by (job) (everclass_classes{state="weak"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Weak classes: {{ $value }}. `everclass classes` says why, and what to do."
+
+      - alert: EverclassUnprovenClass
+        expr: max by (job) (everclass_classes{state="unproven"}) > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "Classes not yet shown to work: {{ $value }}. See `everclass classes`."
+
+      # These two outlast the replicas that report them.
+      - record: class:everclass_answers:total
+        expr: max by (job, id) (everclass_class_answers_total)
+      - record: class:everclass_confidence:total
+        expr: max by (job, id) (everclass_class_confidence_total)
+      - record: class:everclass_answers:last_hour
+        expr: increase(class:everclass_answers:total[1h])
+      - record: class:everclass_answers:day_before
+        expr: increase(class:everclass_answers:total[1d] offset 1h)
+      - record: job:everclass_answers:last_hour
+        expr: sum by (job) (class:everclass_answers:last_hour)
+      - record: job:everclass_answers:day_before
+        expr: sum by (job) (class:everclass_answers:day_before)
+      # With 20 answers a class, chance moves about a tenth of them.
+      - record: job:everclass_answers:enough
+        expr: >-
+          job:everclass_answers:last_hour > clamp_min(20 * count by (job) (class:everclass_answers:total), 100)
+          and job:everclass_answers:day_before > job:everclass_answers:last_hour
+
+      - alert: EverclassAnswersShifted
+        expr: >-
+          sum by (job) (clamp_min(
+            class:everclass_answers:day_before / on (job) group_left job:everclass_answers:day_before
+            - class:everclass_answers:last_hour / on (job) group_left job:everclass_answers:last_hour, 0)) > 0.3
+          and job:everclass_answers:enough
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Over 30% of the answers have moved to other classes since the day before.
+
+      - alert: EverclassConfidenceFell
+        expr: >-
+          sum by (job) (increase(class:everclass_confidence:total[1d] offset 1h)) / job:everclass_answers:day_before
+          - sum by (job) (increase(class:everclass_confidence:total[1h])) / job:everclass_answers:last_hour > 0.1
+          and job:everclass_answers:last_hour > 100 and job:everclass_answers:day_before > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The mean confidence is over ten points below the day before's. Do some spot checks.
+
+      - alert: EverclassClassSilent
+        expr: >-
+          increase(class:everclass_answers:total[6h]) == 0 and class:everclass_answers:total
+          and (increase(class:everclass_answers:total[1d] offset 6h) >= 10)
+            * on (job) group_left () (
+              sum by (job) (increase(class:everclass_answers:total[6h]))
+              / sum by (job) (increase(class:everclass_answers:total[1d] offset 6h))) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: Class {{ $labels.id }} has had no answer for six hours, where over 20 were due.

@@ -7,6 +7,7 @@ import tarfile
 import pytest
 from playwright.sync_api import expect
 
+from everclass_core.blobs.files import digest_of
 from everclass_training.worker.upkeep.auditing import Auditor
 from everclass_training.worker.upkeep.grouping import Grouper
 from tests.support.browser import MARKUP, open_class, press
@@ -160,3 +161,20 @@ def test_feedback_metadata_erasure_download_and_a_rebuilds_recipe(page, client, 
     press(dialog, "Rebuild")
     expect(outcome).to_contain_text("rebuilds the model")
     assert client.jobs()[-1].rebuild.recipe == "small"
+
+
+def test_spot_checks_and_a_plain_floor_are_on_the_trust_page(page, client, lanes, settings, index):
+    drawn = [each for each in shades("red", range(900, 1100)) if digest_of(each) < "0c"]
+    keep(client, settings, index, drawn[:2])
+    page.goto(f"{client.url}/#trust")
+    page.get_by_label("What the image shows").fill("red")
+    page.keyboard.press("Enter")
+    expect(page.locator("#production")).to_contain_text("Old classes: 100.0% of 1 spot check")
+    expect(page.get_by_label("What the image shows")).to_be_empty()
+    expect(page.get_by_label("What the image shows")).to_be_focused()
+
+    press(page, "Use this floor")
+    expect(page.locator("#promise")).to_contain_text("working out the threshold")
+    lanes.quick()
+    expect(page.locator("#promise")).to_contain_text("from a confidence of 90.0%")
+    page.screenshot(path="/tmp/figures_trust.png")

@@ -120,7 +120,7 @@ def test_feedback_on_a_training_photo_is_not_counted(client, blobs):
 
 def test_spot_checks_give_accuracy_in_production(manager, lanes):
     def drawn(colour):
-        return [each for each in shades(colour, range(900, 990)) if digest_of(each) < "0c"][:2]
+        return [each for each in shades(colour, range(900, 1100)) if digest_of(each) < "0c"][:2]
 
     lanes.learn(blue=20)
     manager.context.switcher.catch_up()

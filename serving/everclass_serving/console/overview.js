@@ -1,9 +1,10 @@
 // The live version's figures, the chart and the jobs.
 
-import { newest } from "./api.js";
+import { get, newest } from "./api.js";
 import { accuracyChart, columnsIn } from "./chart.js";
 import { byId, el, show } from "./dom.js";
 import { drawJobs } from "./jobs.js";
+import { interval } from "./spot_checks.js";
 import { kindOf } from "./versions.js";
 import { basis, count, percent, someOf } from "./words.js";
 
@@ -18,7 +19,8 @@ export function startOverview() {
 export async function drawOverview({ live, status }) {
   byId("welcome").hidden = Boolean(live);
   byId("chart-card").hidden = byId("try-card").hidden = !live;
-  show("tiles", [live, status.pending], () => live && tiles(live, status.pending));
+  const checked = live && status.review_size > 0 && (await get("spot-checks")).all;
+  show("tiles", [live, status.pending, checked], () => live && tiles(live, status.pending, checked));
   [versions] = await Promise.all([newest("console/versions")(VERSIONS_READ), drawJobs()]);
   drawChart();
 }
@@ -31,7 +33,7 @@ function drawChart() {
   show("chart", [charted, width, versions.total], () => accuracyChart(charted, width, versions.total));
 }
 
-function tiles(live, pending) {
+function tiles(live, pending, checked) {
   const tile = (name, figure, detail, tone = "") => el(".card", el(".muted", name), el(`.figure.${tone}`, figure), el(".muted.small", detail));
   const more = ({ source }) => (live.provisional && source !== "feedback" ? "; more may follow" : "");
   const score = (name, accuracy, tone, none) => tile(name, accuracy ? percent(accuracy.value) : "–", accuracy ? `of ${basis(accuracy)}${more(accuracy)}` : none, tone);
@@ -42,6 +44,6 @@ function tiles(live, pending) {
     tile("Live model", count(live.classes, "class"), `version ${live.version}, ${kindOf(live)}`),
     score("Old classes", live.accuracy.old, "old", live.newest.count === live.classes ? "all came together" : unscored),
     added,
-    score("In production", live.feedback.all, "", "no feedback on this version"),
+    checked ? tile("In production", percent(checked.value), interval(checked)) : score("In production", live.feedback.all, "", "no feedback on this version"),
   ];
 }

@@ -1,4 +1,4 @@
-// Comparing and scoring versions, and the promise of precision.
+// Comparing and scoring versions, and the threshold for accepted answers.
 
 import { act, refresh } from "./acting.js";
 import { address, amend } from "./address.js";
@@ -8,29 +8,34 @@ import { evidenceView } from "./figures.js";
 import { formOf, onFiles } from "./files.js";
 import { classifyAll } from "./predictions.js";
 import { queryOf, settled } from "./reading.js";
+import { drawSpotChecks } from "./spot_checks.js";
 import { kindOf } from "./versions.js";
-import { count, note } from "./words.js";
+import { count, note, percent } from "./words.js";
 
 const [NONE, OLDER] = ["none", "older"];
+
+const confidence = el("input", { type: "number", min: 0, max: 100, step: "any", defaultValue: 90, required: true, ariaLabel: "Confidence in percent" });
 
 let offered = 20;
 let examined = null; // the versions that the evidence on screen is about
 
-export async function drawTrust({ live }) {
-  const [threshold, versions] = await Promise.all([get("threshold"), newest("console/versions")(offered)]);
+export async function drawTrust({ live, status }) {
+  const [threshold, versions] = await Promise.all([get("threshold"), newest("console/versions")(offered), drawSpotChecks({ live, status })]);
   show("promise", threshold, () => promiseNote(threshold));
   if (threshold.precision) byId("precision").defaultValue = Number((100 * threshold.precision).toFixed(4));
-  byId("threshold-off").hidden = !threshold.precision;
+  byId("threshold-off").hidden = !threshold.precision && threshold.confidence === null;
+  if (threshold.confidence !== null) confidence.defaultValue = Number((100 * threshold.confidence).toFixed(4));
   byId("examine").hidden = byId("classify-card").hidden = !live;
   byId("nothing-to-examine").hidden = Boolean(live);
   if (live && address().page === "trust") offerVersions(versions, live.version);
   return threshold.pending;
 }
 
-function promiseNote({ precision, promise, version }) {
-  if (version && precision !== (promise?.precision ?? null)) return note("busy", "A worker is working out the threshold.");
+function promiseNote({ precision, confidence: floor, promise, version, is_in_force: inForce }) {
+  if (!inForce) return note("busy", "A worker is working out the threshold.");
   if (promise) return note(promise.verdict === "promised" ? "good" : "warn", `Version ${version}: ${promise.message}`);
-  return el("p.muted", precision ? "Each version will work out its own threshold." : "No precision is set: every answer that is not unknown is accepted.");
+  if (floor !== null) return el("p.muted", `An answer that is not unknown is accepted from a confidence of ${percent(floor)}.`);
+  return el("p.muted", precision ? "Each version will work out its own threshold." : "The default floor holds: an answer that is not unknown is accepted from a confidence of 80%, or more beside a class of few photos.");
 }
 
 function offerVersions({ items, next }, live) {
@@ -86,5 +91,12 @@ export function startTrust() {
     await call("PUT", "threshold", { body: { precision: Number((wanted / 100).toFixed(6)) } });
     return `Accepted answers are to be right ${wanted}% of the time.`;
   }));
-  byId("threshold-off").onclick = oneAtATime(byId("threshold-off"), () => act(async () => (await call("DELETE", "threshold"), "No precision is asked for any more.")));
+  const [apply, plain] = [el("button", "Use this floor"), el("form.row.wrap.heading")];
+  byId("threshold-form").prepend("Precision");
+  byId("threshold-form").after(fill(plain, "Or confidence", confidence, "%", apply));
+  plain.onsubmit = oneAtATime(apply, () => act(async () => {
+    await call("PUT", "threshold", { body: { confidence: Number((confidence.valueAsNumber / 100).toFixed(6)) } });
+    return `Answers are to be accepted from a confidence of ${confidence.value}%.`;
+  }));
+  byId("threshold-off").onclick = oneAtATime(byId("threshold-off"), () => act(async () => (await call("DELETE", "threshold"), "The default floor holds again.")));
 }

@@ -1,6 +1,6 @@
 """The classifier's state, read from the index at each scrape: all replicas say the same."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from redis import RedisError
@@ -11,12 +11,24 @@ from everclass_core.records.jobs import Lane
 from everclass_core.records.record import utc_now
 from everclass_core.records.versions import Version
 from everclass_core.review import Review
+from everclass_serving.evidence.assessor import Assessment
+from everclass_serving.evidence.spot_checks import production_accuracy
+
+_CLASSES_SHOWN = 100  # of each kind, so that the number of series is bounded
 
 
 class StateMetrics:
-    def __init__(self, index: Index, review: Review, *, named: bool = True) -> None:
+    def __init__(
+        self,
+        index: Index,
+        review: Review,
+        *,
+        named: bool = True,
+        assessment: Callable[[], Assessment | None] = lambda: None,
+    ) -> None:
         """Reads the state. Without `named`, classes go by their ids, for callers with no key."""
         self._named = named
+        self._assessment = assessment
         self._review = review
         self._index = index
 
@@ -29,6 +41,8 @@ class StateMetrics:
                 *self._work(),
                 *self._kept(),
                 *(self._model(live) if live else ()),
+                *(self._production(live) if live else ()),
+                *(self._readiness(found) if (found := self._assessment()) else ()),
             ]
         except RedisError:
             return [_gauge(*up, 0)]
@@ -39,7 +53,7 @@ class StateMetrics:
         held_out = [(name, each) for name, each in scores.accuracy if each]
         (feedback,) = index.traffic.feedback_accuracies([live.id])
         fed_back = [(name, each) for name, each in feedback if each]
-        labels = {c.id: c.label if self._named else f"class {c.id}" for c in live.classes}
+        labels = self._labels(live)
         yield _gauge("model_version", "The live version.", live.id)
         yield _gauge("model_classes", "The classes that it knows.", len(live.classes))
         yield _gauges(
@@ -82,6 +96,59 @@ class StateMetrics:
         )
         yield _gauge("exemplars", "Images that the next phase replays.", base.exemplar_count)
         yield _gauge("exemplar_bytes", "Their size.", base.exemplar_bytes)
+
+    def _labels(self, version: Version) -> dict[int, str]:
+        """By class id, the newest first."""
+        classes = sorted(version.classes, key=lambda each: -each.id)
+        return {c.id: c.label if self._named else f"class {c.id}" for c in classes}
+
+    def _production(self, live: Version) -> Iterator[Metric]:
+        found = production_accuracy(self._index, live)
+        rates = {age: rate for age in ("all", "old", "new") if (rate := getattr(found, age))}
+        for name, field, meaning in (
+            ("production_accuracy", "value", "On the last 30 days' spot checks."),
+            ("production_accuracy_low", "low", "The start of its 95% interval."),
+            ("production_accuracy_high", "high", "The end of its 95% interval."),
+            ("spot_checks", "n", "How many it rests on."),
+        ):
+            values = {(age,): getattr(rate, field) for age, rate in rates.items()}
+            yield _gauges(name, meaning, ["classes"], values)
+        yield _gauge(
+            "unchecked_classes", "Classes that no spot check covers.", len(found.unchecked)
+        )
+        sums, labels = self._index.traffic.answer_sums(), self._labels(live)
+        busiest = sorted(labels, key=lambda id: -sums[f"answers:{id}"])
+        shown = {*busiest[:_CLASSES_SHOWN], *[*labels][:_CLASSES_SHOWN]}
+        for name, meaning in (
+            (
+                "answers",
+                "Answers of all replicas, less the unknown. The newest and busiest classes.",
+            ),
+            ("confidence", "The sum of those answers' confidences."),
+        ):
+            family = CounterMetricFamily(f"everclass_class_{name}", meaning, labels=["id", "label"])
+            for id in sorted(shown):
+                family.add_metric([str(id), labels[id]], sums[f"{name}:{id}"])
+            yield family
+
+    def _readiness(self, found: Assessment) -> Iterator[Metric]:
+        labels, unscored = self._labels(found.version), set(found.unscored)
+        groups = {
+            state: [label for id, label in labels.items() if found.readiness[id].state == state]
+            for state in ("ready", "unproven", "weak")
+        }
+        counts = {(state,): len(own) for state, own in groups.items()}
+        yield _gauges("classes", "Live classes by their readiness.", ["state"], counts)
+        yield _gauge("unscored_classes", "Classes that no accuracy covers.", len(unscored))
+        groups["unscored"] = [
+            labels[c.id] for c in found.version.classes[::-1] if c.label in unscored
+        ]
+        yield _gauges(
+            "class_in_doubt",
+            "The newest classes that are weak, unproven or unscored.",
+            ["label", "state"],
+            {(x, k): 1 for k, own in groups.items() if k != "ready" for x in own[:_CLASSES_SHOWN]},
+        )
 
     def _kept(self) -> Iterator[Metric]:
         queue, (groups, _) = self._review.queue, self._review.groups()

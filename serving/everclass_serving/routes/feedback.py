@@ -11,6 +11,7 @@ from everclass_core.errors import Conflict, Invalid
 from everclass_core.index.actions import feedback
 from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.catalog.catalog import Catalog
+from everclass_core.index.catalog.splits import is_learned
 from everclass_core.index.identity import Mark
 from everclass_core.inference.loading import LoadedModel
 from everclass_core.labels import clean_label
@@ -92,7 +93,7 @@ async def give_feedback(
         catalog, answered = Catalog(index), index.versions[number]
         true = index.read(lambda state: Catalog(state).known_class(label))
         stored = index.images.find(prediction.id)
-        is_learned = stored and catalog.batch_of(stored) and not stored.held_out
+        flatters = not earlier and stored and is_learned(catalog, stored)
         batch = feedback.correct(index, prediction.id, label, actor) if stored else None
         why_not = None if batch else "learn=false"
         if since and not batch:
@@ -100,7 +101,7 @@ async def give_feedback(
             group = context.settings.feedback_group
             batch, why_not = feedback.gather(index, upload, group, actor, since)
         right = not prediction.unknown and catalog.successor(prediction.class_id) == true.id
-        if earlier or not is_learned:  # a training photo would flatter
+        if not flatters:
             checked = CheckedAnswer(
                 **prediction.model_dump(include=_ANSWER),
                 model_version=number,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.catalog.senders import Use, actual_use, training_class
+from everclass_core.index.catalog.senders import Use, actual_use, requested_use, training_class
 from everclass_core.records.catalog import Source, StoredImage
 
 HELD_OUT_SHARE = 0.15
@@ -65,11 +65,21 @@ def held_out_images(
         if batch.id in covered or not (batch.training_by_class or batch.repeated_by_class)
         if batch.held_out_by_class or not batch.feedback  # spares reading thousands of empty sets
     ]
+    pairs = [each.split(":") for each in catalog.state.copies.all()]
+    originals = catalog.state.images.many(original for _, original in pairs)
+    learned = {digest for digest, image in originals.items() if is_learned(catalog, image)}
+    copies = {copy for copy, original in pairs if original in learned}
     return {
         digest: HeldOut(use.class_id, use.held_out)
         for digest, _, use in _uses(catalog, batches, held_out=True)
-        if use.held_out and use.class_id in wanted
+        if use.held_out and use.class_id in wanted and digest not in copies
     }
+
+
+def is_learned(catalog: Catalog, image: StoredImage) -> bool:
+    """Whether a batch in use has the image for training."""
+    batch = catalog.batch_of(image)
+    return batch is not None and not requested_use(image, batch).held_out
 
 
 def for_scores(images: Mapping[str, HeldOut]) -> dict[str, HeldOut]:

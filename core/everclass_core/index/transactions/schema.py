@@ -65,6 +65,7 @@ class State:
         self.open_jobs = Members(keys, "open-jobs", int)
         self.ready_jobs = Members(keys, "ready-jobs", int)
         self.held_jobs = Members(keys, "held-jobs", int)
+        self.copies = Members(keys, "copies", str)  # TEST:TRAINING, the digests of near-duplicates
         self.recipes = Members(keys, "recipes", str)
         self.retired = Members(keys, "retired", int)
         self.totals = Totals(keys, "totals")
