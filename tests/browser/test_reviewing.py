@@ -177,4 +177,3 @@ def test_spot_checks_and_a_plain_floor_are_on_the_trust_page(page, client, lanes
     expect(page.locator("#promise")).to_contain_text("working out the threshold")
     lanes.quick()
     expect(page.locator("#promise")).to_contain_text("from a confidence of 90.0%")
-    page.screenshot(path="/tmp/figures_trust.png")

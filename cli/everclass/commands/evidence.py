@@ -16,7 +16,7 @@ from everclass.commands.output import (
     report,
     say,
 )
-from everclass.commands.reviewing import REVIEW_IS_OFF
+from  import REVIEW_IS_OFF
 from everclass.commands.uploading import FollowLinks, LiteralLabels, with_flags
 from everclass.report import rate_text, render_report
 from everclass_core.api.evidence import Evidence

@@ -1,6 +1,7 @@
 """The classifier's state, read from the index at each scrape: all replicas say the same."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from redis import RedisError
@@ -13,6 +14,8 @@ from everclass_core.records.versions import Version
 from everclass_core.review import Review
 from everclass_serving.evidence.assessor import Assessment
 from everclass_serving.evidence.spot_checks import production_accuracy
+
+_Labels = TypeVar("_Labels", bound=tuple[str, ...])
 
 _CLASSES_SHOWN = 100  # of each kind, so that the number of series is bounded
 
@@ -207,9 +210,7 @@ def _gauge(name: str, meaning: str, value: float | None) -> Metric:
     return _gauges(name, meaning, [], {} if value is None else {(): value})
 
 
-def _gauges(
-    name: str, meaning: str, labels: list[str], values: Mapping[tuple[str, ...], float]
-) -> Metric:
+def _gauges(name: str, meaning: str, labels: list[str], values: Mapping[_Labels, float]) -> Metric:
     family = GaugeMetricFamily(f"everclass_{name}", meaning, labels=labels)
     for label_values, value in values.items():
         family.add_metric(label_values, value)

@@ -133,6 +133,10 @@ def promote_model(
 
 def _in_int8(index: Index, version: Version) -> Version:
     """The version with its variant's graphs, provided that they passed with its own head."""
+    if (promise := version.calibration.promise) and promise.verdict == "promised":
+        raise Conflict(
+            "no_variant", "Its promise of precision was not shown in int8: export it as is."
+        )
     variant = index.variants.of(version)
     if variant and variant.servable and variant.verdict.version == version.id:
         graphs = variant.servable
