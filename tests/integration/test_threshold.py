@@ -75,7 +75,7 @@ def test_test_photos_that_suffice_promise_alone(client, lanes):
     assert (promise.verdict, promise.n) == ("promised", 40)
     assert "not covered: 1" in promise.message
     assert "promise of precision was shown in float32" in client.status().precision_reason
-    assert "not shown in int8" in httpx.get(f"{client.url}/v1/models/3/export?int8=true").text
+    assert "not shown in int8" in httpx.get(f"{client.url}/v1/models/3/onnx?int8=true").text
 
 
 def test_each_version_works_out_its_own_threshold(client, lanes, tmp_path):

@@ -16,11 +16,11 @@ from everclass.commands.output import (
     report,
     say,
 )
-from  import REVIEW_IS_OFF
 from everclass.commands.uploading import FollowLinks, LiteralLabels, with_flags
 from everclass.report import rate_text, render_report
 from everclass_core.api.evidence import Evidence
 from everclass_core.errors import EverclassError, Invalid
+from everclass_core.records.review import REVIEW_IS_OFF
 
 _ROWS = 10
 

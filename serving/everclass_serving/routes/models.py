@@ -134,9 +134,7 @@ def promote_model(
 def _in_int8(index: Index, version: Version) -> Version:
     """The version with its variant's graphs, provided that they passed with its own head."""
     if (promise := version.calibration.promise) and promise.verdict == "promised":
-        raise Conflict(
-            "no_variant", "Its promise of precision was not shown in int8: export it as is."
-        )
+        raise Conflict("no_variant", "Its promise was not shown in int8: export it without that.")
     variant = index.variants.of(version)
     if variant and variant.servable and variant.verdict.version == version.id:
         graphs = variant.servable
