@@ -51,7 +51,13 @@ _PANELS: dict[str, Sequence[Callable[..., object]]] = {
         control.cancel,
         control.retry,
     ],
-    "Measure": [evidence.evaluate, evidence.compare, evidence.threshold, benchmark.benchmark],
+    "Measure": [
+        evidence.evaluate,
+        evidence.compare,
+        evidence.threshold,
+        evidence.spot_checks,
+        benchmark.benchmark,
+    ],
 }
 for panel, members in _PANELS.items():
     for command in members:

@@ -74,6 +74,16 @@ def test_yeses_that_look_like_another_class_are_not_held(asking, lanes, confirme
     assert asking.job(batch.job).held == held
 
 
+def test_a_class_that_traffic_never_gets_is_not_ready(client, lanes, index):
+    lanes.upload(blue=40)
+    lanes.quick()
+    index.traffic.count_answers({}, [lanes.id("blue")])
+    for answers, state in ((199, "ready"), (1, "unproven")):
+        index.traffic.count_answers({"total": answers}, [])
+        assert client.find_class("blue").readiness.state == state
+    assert "none of 200 answers" in client.find_class("blue").readiness.message
+
+
 def test_a_no_holds_for_one_class_and_ends_with_the_image(asking, index):
     erased, dismissed, *rest = offered(asking, "blue")
     assert asking.reject_candidates("blue", [erased, "0" * 64]).rejected == 1

@@ -10,7 +10,7 @@ from everclass_core.records.readiness import Readiness
 from everclass_core.records.record import Record
 from everclass_core.records.scores import Accuracies
 from everclass_core.records.variants import VariantVerdict
-from everclass_core.records.versions import Calibration, Promise, VersionClass
+from everclass_core.records.versions import Calibration, VersionClass
 
 Item = TypeVar("Item")
 
@@ -135,22 +135,6 @@ class MetadataImport(Record):
     classes: int = Field(description="How many were given metadata.")
     keys: list[str]
     notes: list[str]
-
-
-class WantedPrecision(Record):
-    precision: float = Field(ge=0.5, lt=1, description="Such as 0.99.")
-
-
-class Threshold(Record):
-    precision: float | None = Field(description="What is asked of every version.")
-    version: int | None
-    promise: Promise | None = Field(description="The live version's.")
-    pending: bool = Field(description="A worker has yet to bring the live version up to date.")
-
-    @property
-    def is_in_force(self) -> bool:
-        """Whether the live version, if there is one, has its threshold for `precision`."""
-        return self.version is None or self.precision == (self.promise and self.promise.precision)
 
 
 class Downloaded(Record):

@@ -37,7 +37,7 @@ def judge(
     if score:
         right = round(score.value * score.n)
         fails = score.value < _WEAK_ACCURACY and score.n - right >= _MISTAKES_THAT_TELL
-        if fails or (score.source != "upload" and score.n >= _ENOUGH_SCORED):
+        if fails or _decides(score):
             facts.insert(0, f"{right} of {score.n} checked photos right")
             if score.value >= _READY_ACCURACY:
                 return verdict("ready")
@@ -50,6 +50,26 @@ def judge(
         facts.append("well apart from the other classes")
         return verdict("ready")
     return verdict("unproven", f"check it with {_ENOUGH_SCORED} test photos from another occasion")
+
+
+def _decides(score: Accuracy | None) -> bool:
+    return score is not None and score.source != "upload" and score.n >= _ENOUGH_SCORED
+
+
+def never_answered(judged: Readiness, score: Accuracy | None, answers: int) -> Readiness:
+    """Amends the verdict on a class that traffic never gets. Only a score then makes it ready."""
+    fact = f"none of {answers:,} answers went to it"
+    if judged.state == "ready" and not _decides(score):
+        step = "if it is in the traffic, add photos taken as those are"
+        return Readiness(state="unproven", message=f"{fact}: {step}")
+    return judged.but(message=f"{fact}, {judged.message}")
+
+
+def with_spot_checks(
+    held_out: dict[int, Accuracy], spot_checks: Mapping[int, Accuracy]
+) -> dict[int, Accuracy]:
+    """Chooses each class's score: its spot checks, if they are enough or it has no other."""
+    return {**spot_checks, **held_out, **{k: v for k, v in spot_checks.items() if _decides(v)}}
 
 
 def class_scores(blobs: Blobs, breakdown: str | None) -> dict[int, Accuracy]:

@@ -63,6 +63,9 @@ async def is_ready(context: Ctx) -> str:
 @router.get("/metrics", response_class=PlainTextResponse, dependencies=[LISTING])
 def get_metrics(request: Request, context: Ctx) -> PlainTextResponse:
     """The classifier's state, and this replica's traffic. Without a key, classes go by number."""
-    state = StateMetrics(context.index, context.review, named=role_of(request) != "anyone")
+    named = role_of(request) != "anyone"
+    state = StateMetrics(
+        context.index, context.review, named=named, assessment=context.assessor.live
+    )
     text = generate_latest(state) + generate_latest(process_registry())
     return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)

@@ -8,6 +8,7 @@ from everclass_core.index.transactions.index import Index
 from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.publishing import Snapshot
 from everclass_core.settings import Settings
+from everclass_training.worker.lanes.copies import set_copies_apart
 from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.screening import screen_labels
 from everclass_training.worker.publishing.class_warnings import unready_classes
@@ -25,6 +26,7 @@ class HeadLane:
     def work(self, claim: claims.Claim, heartbeat: Heartbeat) -> None:
         predictor = Predictor(self._embedder, heartbeat)
         publisher = Publisher(self._settings, self._index, predictor, claim)
+        set_copies_apart(self._index, predictor.blobs, claim)
         publisher.catch_up()
         if screen_labels(self._index, predictor, claim):
             return
