@@ -15,6 +15,7 @@ import { count, note, percent } from "./words.js";
 const [NONE, OLDER] = ["none", "older"];
 
 const confidence = el("input", { type: "number", min: 0, max: 100, step: "any", defaultValue: 90, required: true, ariaLabel: "Confidence in percent" });
+confidence.style.width = "96px";
 
 let offered = 20;
 let examined = null; // the versions that the evidence on screen is about
