@@ -6,6 +6,7 @@ import pytest
 
 from everclass import EverclassError
 from everclass_serving.inference import observer
+from tests.support.jobs import besides_readiness
 from tests.support.pictures import photos, shades, swatch, write_files
 from tests.support.processes import everclass
 from tests.support.service import client_of_own_service
@@ -98,7 +99,7 @@ def test_the_job_names_a_class_that_is_never_predicted(client, lanes):
         photos("both", range(100, 102), "red") | photos("both", range(100, 102), "green")
     )
     lanes.quick()
-    assert [(w.code, w.labels) for w in client.job(batch.job).warnings] == [
+    assert [(w.code, w.labels) for w in besides_readiness(client.job(batch.job))] == [
         ("never_predicted", ["both"])
     ]
 

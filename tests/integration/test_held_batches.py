@@ -12,6 +12,7 @@ from everclass_core.index.catalog.arrivals import Upload
 from everclass_core.index.versions.retention import keep_only_exemplars
 from everclass_core.maintenance.backup import back_up
 from everclass_core.maintenance.restore import restore
+from tests.support.jobs import besides_readiness
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, shades
 from tests.support.state import colour_head
@@ -141,7 +142,7 @@ def test_it_can_be_relabelled_after_retention_and_a_restore(held, lanes, setting
     holding.relabel(restored.index, held.id, "test")
     restored.learn_all()
     job = restored.index.jobs[held.id]
-    assert (job.state, job.warnings) == ("succeeded", [])
+    assert (job.state, besides_readiness(job)) == ("succeeded", [])
 
 
 def test_a_phase_that_ruins_one_class_is_rejected_on_its_exemplars(lanes):

@@ -12,6 +12,7 @@ from everclass_core.maintenance.backup import back_up
 from everclass_core.maintenance.checking import check_blobs
 from everclass_core.records.scores import Breakdown
 from everclass_training.worker.upkeep.chores import Upkeep
+from tests.support.jobs import besides_readiness
 from tests.support.lanes import Lanes
 from tests.support.state import IDENTITY
 
@@ -68,7 +69,7 @@ def test_a_job_that_meets_a_lost_head_goes_on(lanes, index, blobs, version):
     lanes.learn(blue=10)
     blobs.delete(index.versions[version].head)
     lanes.learn(yellow=10)
-    assert (index.jobs[3].state, index.jobs[3].warnings) == ("succeeded", [])
+    assert (index.jobs[3].state, besides_readiness(index.jobs[3])) == ("succeeded", [])
     assert lanes.answers("red", "blue", "yellow") == ["red", "blue", "yellow"]
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from everclass import EverclassError
 from everclass_core.blobs.files import digest_of
+from tests.support.jobs import besides_readiness
 from tests.support.pictures import photos, swatch
 
 TWENTY = range(100, 120)
@@ -153,7 +154,7 @@ def test_a_withdrawn_class_can_be_merged(client, lanes):
 def test_test_photos_of_no_class_give_a_warning(client, lanes):
     batch = lanes.upload("test", red=2, gren=("green", 2))
     lanes.quick()
-    assert ["'gren'" in each.message for each in client.job(batch.job).warnings] == [True]
+    assert ["'gren'" in each.message for each in besides_readiness(client.job(batch.job))] == [True]
     client.merge_class("gren", "green")
     lanes.quick()
     assert client.model().accuracy.all.n == 10

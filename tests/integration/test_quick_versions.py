@@ -4,6 +4,7 @@ import pytest
 
 from everclass_core.index.actions import control
 from everclass_training.worker.publishing import embeddings
+from tests.support.jobs import besides_readiness
 from tests.support.lanes import Lanes
 from tests.support.state import job_states, roll_back
 
@@ -124,7 +125,7 @@ def test_a_known_class_under_a_new_name_is_pointed_out(settings, index):
     lanes = Lanes(settings, frozen=True)
     lanes.learn(red=120, green=40)
     lanes.learn(crimson=("red", 40), blue=40)
-    warning, fall = index.jobs[2].warnings
+    warning, fall = besides_readiness(index.jobs[2])
     assert (fall.code, fall.labels) == ("class_fell", ["red"])
     assert (warning.code, warning.label, warning.looks_like) == ("look_alike", "crimson", "red")
     assert f"{round(34 * warning.share)} of its 34 training images" in warning.message

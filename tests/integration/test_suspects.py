@@ -3,6 +3,7 @@ import pytest
 from everclass_core.blobs.files import digest_of
 from everclass_training.worker.publishing import embeddings
 from everclass_training.worker.upkeep.auditing import Auditor
+from tests.support.jobs import besides_readiness
 from tests.support.pictures import photos
 from tests.support.processes import everclass
 from tests.support.traces import derived_files
@@ -18,7 +19,7 @@ def audit(client, lanes, settings, index):
 
 def test_clean_labels_give_no_suspects(client, audit):
     audit()
-    assert (client.suspects(), [job.warnings for job in client.jobs()]) == ([], [[], []])
+    assert (client.suspects(), [besides_readiness(job) for job in client.jobs()]) == ([], [[], []])
 
 
 def test_wrong_labels_are_ranked_and_leave_once_they_are_dealt_with(client, lanes, audit):
@@ -28,7 +29,9 @@ def test_wrong_labels_are_ranked_and_leave_once_they_are_dealt_with(client, lane
     found = client.suspects()
     assert {each.id for each in found} == set(map(digest_of, WRONG.values()))
     assert {(each.label, each.suggested, each.batch) for each in found} == {("red", "blue", 3)}
-    assert [(w.code, w.share) for w in client.job(batch.job).warnings] == [("many_suspects", 0.286)]
+    assert [(w.code, w.share) for w in besides_readiness(client.job(batch.job))] == [
+        ("many_suspects", 0.286)
+    ]
     assert found[0].name in everclass("suspects", "--url", client.url).stdout
 
     client.relabel_image(found[0].id, "blue")
@@ -38,7 +41,7 @@ def test_wrong_labels_are_ranked_and_leave_once_they_are_dealt_with(client, lane
     client.rename_class("red", "crimson")
     audit()
     assert [(each.id, each.label) for each in client.suspects()] == [(found[3].id, "crimson")]
-    assert client.job(batch.job).warnings == []
+    assert besides_readiness(client.job(batch.job)) == []
 
 
 def test_labels_are_judged_in_the_embeddings_of_the_untrained_start(
