@@ -71,7 +71,10 @@ LEARNING = [
     Panel(
         "Classes that no figure covers",
         "bargauge",
-        {"{{label}}": state("class_in_doubt", "label", ', state="unscored"')},
+        {
+            "{{label}}": state("class_in_doubt", "label", ', state="unscored"')
+            + f' or on () label_replace({state("unscored_classes")}, "label", "none", "", "")'
+        },
         width=4,
         description="They have no held-out image and no spot check.",
     ),

@@ -57,8 +57,8 @@ def check_opens_whole_and_learns(client, listings):
     for name, records in listings.items():
         assert with_fields_of(records, listing(client, name)) == records, name
     assert answers(client, "red", "green", "blue") == ["red", "green", "navy"]
-    if any(model.get("variants") for model in listings["models"]):
-        eventually(lambda: "int8" in client.status().precision)
+    if any(model.get("variants") for model in listings["models"]):  # its promise rules int8 out
+        assert "promise of precision" in client.status().precision_reason
 
     client.resume()
     assert client.wait(listings["jobs"][-1]["id"]).state == "succeeded"
