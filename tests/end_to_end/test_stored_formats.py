@@ -13,7 +13,7 @@ import pytest
 from everclass import Client
 from tests.support.in_process import client_of_folder
 from tests.support.pictures import photos, swatch
-from tests.support.processes import Up, eventually, everclass
+from tests.support.processes import Up, everclass
 from tests.support.tiny import tiny_data
 
 A_CENTURY = 100 * 365 * 24 * 3600

@@ -94,11 +94,11 @@ def test_the_schedule_follows_the_worker_and_the_split_waits_for_a_rebuild(
     fleet, recipe, first, then, named_again
 ):
     fleet.worker(first, recipe)
-    fleet.learn(red=6, green=6)
+    fleet.learn(red=8, green=8)
     assert fleet.last == (BLOCKS[first], EPOCHS[first])
     fleet.worker(then, recipe if named_again else None)
     recipe.unlink()
-    fleet.learn(blue=6)
+    fleet.learn(blue=8)
     assert fleet.last == (BLOCKS[first], EPOCHS[then])
     fleet.rebuild()
     assert fleet.last == (BLOCKS[then], EPOCHS[then])
@@ -107,22 +107,22 @@ def test_the_schedule_follows_the_worker_and_the_split_waits_for_a_rebuild(
 @MOVES
 def test_a_worker_goes_on_in_its_own_way_from_another_s_rebuild(fleet, recipe, first, then):
     use_other = fleet.worker(then, "small")
-    fleet.learn(red=6, green=6)
+    fleet.learn(red=8, green=8)
     fleet.worker(first)
     fleet.rebuild(tables_for_both(str(recipe)))
     assert fleet.last == (BLOCKS[first], EPOCHS[first])
     use_other()
-    fleet.learn(blue=6)
+    fleet.learn(blue=8)
     assert fleet.last == (BLOCKS[first], EPOCHS[then])
 
 
 def test_a_rebuild_can_return_to_the_recipe_that_the_worker_s_own_replaced(fleet, recipe):
     tables = tables_for_both(str(recipe))
     fleet.worker("cpu", recipe)
-    fleet.learn(red=6, green=6)
+    fleet.learn(red=8, green=8)
     recipe.write_text(recipe.read_text().replace("later_epochs = 1", "later_epochs = 3"))
     fleet.worker("cpu", recipe)
-    fleet.learn(blue=6)
+    fleet.learn(blue=8)
     assert fleet.last == (1, 3)
     fleet.rebuild(tables)
     assert fleet.last == (1, 1)
@@ -145,7 +145,7 @@ def test_a_base_without_tables_follows_the_worker_if_its_recipe_was_built_in(
     old["augmentation"] |= zip(("token_share", "crop", "min_crop_area"), stored[2:], strict=True)
     set_start(fleet.index, colour_base(fleet.blobs, recipe=old))
     fleet.worker(device)
-    fleet.learn(red=6, green=6)
+    fleet.learn(red=8, green=8)
     assert (fleet.ran.schedule.later_epochs, fleet.ran.augmentation.crop) == expected
     assert fleet.ran.backbone.model_dump() == old["backbone"]
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from redis import Redis
 
-from everclass import Client, EverclassError
+from everclass import EverclassError
 from everclass_core.blobs.files import digest_of
 from everclass_core.blobs.shard_files import store_shard, unpack_shard
 from everclass_core.cache.work_files import checkpoint_folder, note_images
@@ -25,7 +25,7 @@ from everclass_core.settings import Settings
 from everclass_training.worker.upkeep.chores import Upkeep
 from tests.support.lanes import Lanes
 from tests.support.pictures import shades, swatch
-from tests.support.processes import RedisServer, everclass, serving
+from tests.support.processes import RedisServer, everclass
 from tests.support.service import client_of_own_service
 from tests.support.traces import derived_files, files_with
 
@@ -256,7 +256,8 @@ def test_redis_rewrites_its_log_and_its_snapshot_or_the_answer_says_that_it_did_
 
 
 def test_the_route_the_client_and_the_command(settings, photo):
-    with serving(settings) as url, Client(url) as client:
+    with client_of_own_service(settings) as client:
+        url = client.url
         routes = [f"{url}/v1/images/{photo}{part}" for part in ("/thumbnail", "/file")]
         assert {httpx.get(route).headers["Cache-Control"] for route in routes} == {"no-store"}
         with pytest.raises(EverclassError, match="erase"):

@@ -14,13 +14,17 @@ from everclass_core.index.actions.feedback import close_overdue
 from everclass_core.records.versions import VersionClass
 from tests.support.lanes import EXEMPLARS
 from tests.support.pictures import encode, shades, swatch, write_files
-from tests.support.processes import everclass, serving
+from tests.support.processes import everclass
+from tests.support.service import client_of_own_service
 
 
 @pytest.fixture
 def client(lanes, settings):
     lanes.learn(blue=20)
-    with serving(settings, feedback_group=3) as url, Client(url, actor="öps") as client:
+    with (
+        client_of_own_service(settings, feedback_group=3) as own,
+        Client(own.url, actor="öps") as client,
+    ):
         yield client
 
 

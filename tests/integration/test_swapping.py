@@ -4,11 +4,10 @@ import httpx
 import pytest
 
 from everclass import Client, EverclassError
-from everclass_core.blobs.store import Store
-from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
 from tests.support.pictures import noise, swatch
 from tests.support.processes import RedisServer, eventually, serving
+from tests.support.service import publish_colours
 from tests.support.state import publish_next, upload
 from tests.support.traffic import constant_traffic, labels_by_version
 
@@ -80,8 +79,7 @@ def test_classifying_needs_neither_redis_nor_blobs_and_the_rest_recovers(tmp_pat
         settings = Settings(
             redis_url=redis.url, blob_url=str(tmp_path / "blobs"), work_dir=tmp_path
         )
-        upload(Index(settings), {"red": 5, "green": 5})
-        publish_next(Index(settings), Store(settings))
+        publish_colours(settings, ("red", "green"))
         with serving(settings) as url, Client(url) as client:
             redis.kill()
             shutil.rmtree(tmp_path / "blobs" / "everclass")

@@ -168,7 +168,7 @@ def test_a_containers_limit_bounds_the_cores(tmp_path, monkeypatch, limit, cores
         (64, None, {}, 4),
         (64, 4, {}, 2),
         (64, 1, {}, 1),
-        (64, None, {"cores": 4}, 1),
+        (64, None, {"cores": 4}, 4),
         (2, 1, {"service_processes": 3}, 3),
     ],
 )

@@ -1,4 +1,4 @@
-"""Every key that transactions read and write. docs/architecture.md says what each holds."""
+"""Every key that transactions read and write. docs/storage.md says what each holds."""
 
 import json
 from collections.abc import Mapping
