@@ -27,7 +27,7 @@ def ready(url):
 def run(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster, ExitStack() as clients:
         cluster.start_storage()
-        urls = [cluster.start_replica(name) for name in ("a", "b")]
+        urls = [cluster.start_replica(name, EVERCLASS_REVIEW_SIZE="200") for name in ("a", "b")]
         for name in ("x", "y"):
             cluster.start_worker(name)
         began, prometheus = time.time(), cluster.start_prometheus(urls)
@@ -75,8 +75,12 @@ def test_every_panel_has_data_and_the_accuracies_are_the_apis(run):
         return any(value != "NaN" for each in series for _, value in each["values"])
 
     def use():
-        for name, photo in list(unseen_digits("zero", "four").items())[::10]:
-            run.a.feedback(photo, name.split("/")[0], learn=False)
+        photos = unseen_digits("zero", "four")
+        served = run.a.classify(*photos.values()).predictions
+        labels = {each.id: name.split("/")[0] for each, name in zip(served, photos, strict=True)}
+        for image in run.a.spot_checks().images:
+            if image.id in labels:
+                run.a.spot_check(image.id, labels[image.id], learn=False)
         httpx.get(f"{run.a.url}/v1/jobs")  # refused, for the panel of errors
 
     for dashboard in dashboards().values():
