@@ -84,6 +84,15 @@ def test_a_class_that_traffic_never_gets_is_not_ready(client, lanes, index):
     assert "none of 200 answers" in client.find_class("blue").readiness.message
 
 
+def test_embeddings_of_an_earlier_top_are_ranked_until_they_are_renewed(asking, index):
+    live, ranked = index.live_version(), offered(asking, "blue")
+    backwards = {id: at for at, id in enumerate(ranked)}
+    points = index.review.embeddings(live, ranked)
+    index.review.rescore(live.but(top_onnx="0" * 64), backwards, points)
+    assert index.review.embeddings(live, ranked) == {}
+    assert set(offered(asking, "blue", 20)) == set(map(digest_of, BLUE))
+
+
 def test_a_no_holds_for_one_class_and_ends_with_the_image(asking, index):
     erased, dismissed, *rest = offered(asking, "blue")
     assert asking.reject_candidates("blue", [erased, "0" * 64]).rejected == 1
