@@ -66,7 +66,8 @@ def test_test_images_then_more_images_then_a_class_of_one_image(data, tmp_path):
         more = client.model()
         assert (job.state, more.version, more.accuracy.old) == ("succeeded", 4, None)
 
-        assert everclass("upload", seven, "--label", "7", "--wait", env=env).returncode == 0
+        taught = everclass("upload", seven, "--label", "7", "--wait", env=env)
+        assert (taught.returncode, taught.stdout.splitlines()[-1]) == (0, "In no accuracy: '7'.")
         answer = json.loads(everclass("classify", seven, "--json", env=env).stdout)
         assert (answer["model_version"], answer["predictions"][0]["label"]) == (6, "7")
         assert accuracy(client, *known) > 0.7

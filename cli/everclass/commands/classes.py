@@ -101,7 +101,8 @@ def metadata(
             done = client.import_metadata(table, encoding=encoding)
             for each in done.notes:
                 note(each)
-            report(done, as_json, f"Set {', '.join(done.keys)} for {done.classes} classes.")
+            classes = f"{done.classes} class{'es' * (done.classes != 1)}"
+            report(done, as_json, f"Set {', '.join(done.keys)} for {classes}.")
             return
         found = client.find_class(str(label))
         if changes := dict(each.split("=", 1) for each in pairs or ()):

@@ -12,10 +12,9 @@ from everclass.commands.output import (
     print_json,
     print_table,
     say,
+    say_classes,
 )
 from everclass_core.records.jobs import Job
-
-_NAMED = 10
 
 
 def status(url: Url = None, as_json: AsJson = False) -> None:
@@ -36,14 +35,9 @@ def status(url: Url = None, as_json: AsJson = False) -> None:
             say(promise.message)
         if feedback := accuracies_text(model.feedback):
             say(f"On feedback: {feedback}.")
-    for title, labels in (
-        ("Weak", found.weak_classes),
-        ("Unproven", found.unproven_classes),
-        ("In no accuracy", found.unscored_classes),
-    ):
-        if labels:
-            rest = f" and {len(labels) - _NAMED} more" if len(labels) > _NAMED else ""
-            say(f"{title}: {', '.join(map(repr, labels[:_NAMED]))}{rest}.")
+    say_classes("Weak", found.weak_classes)
+    say_classes("Unproven", found.unproven_classes)
+    say_classes("In no accuracy", found.unscored_classes)
     if found.weak_classes or found.unproven_classes:
         say("`everclass classes` says why, and `everclass review candidates LABEL` finds photos.")
     if found.paused:

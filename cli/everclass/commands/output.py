@@ -22,6 +22,7 @@ from everclass_core.records.jobs import Job
 from everclass_core.records.scores import Accuracies, Accuracy
 
 ERROR_PREFIX = "error: "
+_NAMED = 10
 # Control characters but the line feed, and the marks that turn the rest of a line round.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -51,6 +52,13 @@ def as_text(text: str) -> str:
 
 def say(text: str) -> None:
     print(as_text(text), flush=True)  # noqa: T201
+
+
+def say_classes(title: str, labels: Sequence[str]) -> None:
+    """Names the first few of these classes, if there are any."""
+    if labels:
+        rest = f" and {len(labels) - _NAMED} more" if len(labels) > _NAMED else ""
+        say(f"{title}: {', '.join(map(repr, labels[:_NAMED]))}{rest}.")
 
 
 def note(message: str) -> None:

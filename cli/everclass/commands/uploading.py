@@ -19,6 +19,7 @@ from everclass.commands.output import (
     print_table,
     progress_bar,
     say,
+    say_classes,
 )
 from everclass.commands.waiting import check_outcome, follow
 from everclass.packing import Source
@@ -90,6 +91,7 @@ def upload(
             model = client.model()
             accuracy = accuracies_text(model.accuracy) or "no held-out images yet"
             say(f"Version {model.version} is live with {len(model.labels)} classes: {accuracy}.")
+            say_classes("In no accuracy", client.status().unscored_classes)
 
 
 def files_to_send(folder: Path, follow_links: bool) -> list[Path]:
@@ -134,7 +136,7 @@ def send(
 
 def _print_receipt(batch: Receipt) -> None:
     counts = (
-        f"{batch.accepted} images of {len(batch.classes)} classes "
+        f"{batch.accepted} images of {len(batch.classes)} class{'es' * (len(batch.classes) != 1)} "
         f"{'would be ' * batch.dry_run}accepted, {batch.duplicates} duplicates, "
         f"{len(batch.skipped)} skipped."
     )
