@@ -4,18 +4,19 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 from everclass import Client
+from everclass_core.blobs.files import Blobs
 from tests.support.compose import KEY, Cluster
-from tests.support.containers import Containers, built_images
+from tests.support.containers import HOST_USER, Containers, built_images
 from tests.support.pictures import training_digits, unseen_digits
 from tests.support.processes import eventually
 
 pytestmark = [pytest.mark.images, pytest.mark.timeout(3600)]
 
-HOST_USER = 1234  # stands for `id -u`
 PHOTOS = unseen_digits("zero", "one", "two")
 
 
@@ -42,6 +43,8 @@ def run(images, tmp_path_factory):
     theirs = {"S3_KEY_ID": "elsewhere", "S3_SECRET": "another-secret"}
     with Cluster(tmp_path_factory.mktemp("elsewhere"), **theirs) as elsewhere:
         elsewhere.start_storage()
+        with mock.patch.dict(os.environ, elsewhere.variables("worker")):
+            Blobs("s3://offsite", "other").put(b"SeaweedFS makes a bucket at the first write.")
         bucket = {f"BACKUP_{name}": value for name, value in elsewhere.variables("tools").items()}
         folder = tmp_path_factory.mktemp("compose")
         with (
@@ -95,7 +98,7 @@ def test_a_lost_redis_is_restored_from_the_store(run):
 @pytest.mark.parametrize("place", ["/backups/everclass", "s3://offsite/everclass"])
 def test_a_backup_outlives_every_volume(run, place):
     compose, before = run.compose, knowledge(run.client)
-    backed_up = succeeded(compose.tools("backup", place, user=HOST_USER))
+    backed_up = succeeded(compose.tools("backup", place))
     assert backed_up.startswith("Backed up 2 batches")
     assert {path.stat().st_uid for path in run.backups.rglob("*")} <= {HOST_USER}
 
@@ -104,7 +107,7 @@ def test_a_backup_outlives_every_volume(run, place):
     for name in ("redis", "s3"):
         compose.lose(name)
     compose.await_storage()
-    restored = succeeded(compose.tools("restore", place, user=HOST_USER))
+    restored = succeeded(compose.tools("restore", place))
     assert restored.startswith("Restored 2 batches")
     compose.up()
     assert knowledge(run.client) == before

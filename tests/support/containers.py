@@ -12,6 +12,7 @@ import psutil
 from tests.support.compose import ROOT, Cluster, compose_config
 from tests.support.processes import eventually, free_port
 
+HOST_USER = 1234  # stands for `id -u`
 _IMAGES = {"service": "everclass-service", "worker": "everclass-worker"}
 
 
@@ -71,9 +72,9 @@ class Containers(Cluster):
             [*self._containers[service], *command], capture_output=True, text=True
         )
 
-    def tools(self, *arguments, user=None):
-        """Does what `docker compose run --rm --user USER tools` does."""
-        self._new("tools", user)
+    def tools(self, *arguments):
+        """Does what `docker compose run --rm --user "$(id -u)" tools` does."""
+        self._new("tools", HOST_USER)
         return self.execute("tools", *self._services["tools"]["entrypoint"], *arguments)
 
     def _new(self, service, user=None):
