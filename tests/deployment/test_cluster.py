@@ -132,7 +132,7 @@ def test_a_backup_in_a_folder_is_restored_to_s3_under_another_namespace(run, tmp
 
 def test_with_the_bucket_down_classifying_goes_on_and_uploads_recover_unaided(run):
     photo, files = next(iter(unseen_digits("two").values())), training_digits("six")
-    with constant_traffic(run.a.url, photo, clients=1, key=KEY) as answers:
+    with constant_traffic(run.a.url, photo, clients=1, key=KEY, pause=0.1) as answers:
         run.cluster.kill("s3")
         with pytest.raises(EverclassError, match="blob store") as refusal:
             run.a.upload(files)

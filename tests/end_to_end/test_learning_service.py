@@ -28,7 +28,7 @@ def accuracy(client, *labels):
 def test_no_request_fails_across_a_promotion_and_a_rollback(data):
     image = next(iter(unseen_digits("zero").values()))
     with Up(data) as up, Client(up.url) as client:
-        with constant_traffic(up.url, image, clients=1) as answers:
+        with constant_traffic(up.url, image, clients=1, pause=0.1) as answers:
             eventually(lambda: answers)
             httpx.post(f"{up.url}/v1/batches", content=zipped(training_digits("three", "four")))
             eventually(lambda: answers[-1]["model_version"] == 4, seconds=240)
