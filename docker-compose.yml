@@ -78,8 +78,10 @@ services:
       s3-sync: {condition: service_completed_successfully}
     entrypoint: [weed]
     # It only marks a deletion. With this threshold, it compacts away any at its next round.
+    # A round that took one volume at a time would pause for ten seconds after each.
     command: [server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -volume.max=0,
               -master.volumeSizeLimitMB=256, -master.garbageThreshold=0.000000001,
+              -master.maxParallelVacuumPerServer=64,
               -s3, -s3.ip.bind=0.0.0.0, -s3.port=8333, -s3.port.iceberg=0]
     environment:
       AWS_ACCESS_KEY_ID: *s3-key-id

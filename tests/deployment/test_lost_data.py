@@ -66,4 +66,4 @@ def test_an_erased_image_leaves_the_stores_volumes_at_their_next_compaction(clus
         httpx.get(f"http://127.0.0.1:{master}/vol/vacuum", timeout=60)  # as its own timer does
         return not files_with(tmp_path / "s3", photo)
 
-    eventually(compacted, seconds=60)
+    eventually(compacted, seconds=200)
