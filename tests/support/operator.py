@@ -6,9 +6,12 @@ from hypothesis import strategies as st
 
 from everclass_core.errors import Conflict, EverclassError, NotFound
 from everclass_core.index.actions import control, edits, feedback, promotion
+from everclass_core.index.actions.erasure import forget_image
 from everclass_core.index.actions.uploads import add_batch
 from everclass_core.index.catalog.arrivals import Upload
+from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import claims
+from everclass_core.index.versions.live import remap
 from everclass_core.maintenance import erasure
 from everclass_core.records.jobs import Lane, Rebuild
 from tests.support.catalog_model import CatalogModel
@@ -69,6 +72,8 @@ class Operator:
 
     def do(self, name, *arguments):
         """An action that is refused leaves the model as it was, and so must leave the index."""
+        if name == "erase" and self.index.read(functools.partial(self._ends_a_pair, *arguments)):
+            return
         try:
             getattr(self, name)(*arguments)
         except EverclassError as error:
@@ -141,6 +146,16 @@ class Operator:
                 raise AssertionError(error.message) from error
             self.model.relabel(image, None)
             self.erased.add(image)
+
+    def _ends_a_pair(self, position, tx):
+        """Whether erasing would take the last image of one of only two live classes.
+
+        That class then stays live until another comes, which test_erasing.py follows.
+        """
+        if not (sent := sorted(self.model.sent())) or not tx.live_version():
+            return False
+        forget_image(tx, _pick(sent, position), "test")
+        return len(remap(tx.live_version(), Catalog(tx)).classes) < 2
 
     def merge(self, back, other):
         source, target = _pick(self.model.labels, back), _pick(self.model.labels, other)
