@@ -222,7 +222,7 @@ def test_only_the_managing_key_sees_kept_images(lanes, settings):
 def test_kept_images_enter_no_backup_and_can_be_erased(
     client, index, blobs, tmp_path, tmp_path_factory
 ):
-    name, backup = b"a customer.png", tmp_path_factory.mktemp("backup")
+    name, backup = b"a passer-by.png", tmp_path_factory.mktemp("backup")
     httpx.post(f"{client.url}/v1/classify", files={"files": (name.decode(), YELLOW[0])})
     client.context.observer.flush()
     folders = tmp_path, tmp_path.__class__(index.server_folder())

@@ -1,4 +1,3 @@
-import shutil
 
 import httpx
 import pytest
@@ -82,10 +81,11 @@ def test_classifying_needs_neither_redis_nor_blobs_and_the_rest_recovers(tmp_pat
         publish_colours(settings, ("red", "green"))
         with serving(settings) as url, Client(url) as client:
             redis.kill()
-            shutil.rmtree(tmp_path / "blobs" / "everclass")
+            away = (tmp_path / "blobs" / "everclass").rename(tmp_path / "away")
             assert client.classify(swatch("red")).predictions[0].label == "red"
             with pytest.raises(EverclassError, match="Redis does not answer") as refusal:
                 client.upload({"blue/1.png": noise(1)})
             assert refusal.value.status == 503
             redis.start()
+            away.rename(tmp_path / "blobs" / "everclass")
             assert client.upload({"blue/1.png": noise(1)}).id == 2
