@@ -72,6 +72,12 @@ CASES = {
         413,
         "MAX_UPLOAD_BYTES",
     ),
+    "an image that swells a thousandfold": (
+        "POST /v1/classify",
+        {"content": gzip.compress(bytes(50 * 2**20)), "headers": GZIP},
+        413,
+        "send it uncompressed",
+    ),
 }
 
 

@@ -22,6 +22,7 @@ UPLOAD_STALL_SECONDS = 600.0  # it holds no memory, and its sender may be packin
 SLOW_SECONDS = 2.0
 
 _LARGE_BYTES = 16 * MIB
+_UNPACKED_FREELY, _MAX_EXPANSION = 32 * MIB, 100
 _BODY = "everclass.body"
 
 
@@ -132,6 +133,7 @@ class _BodyReader:
                 self.size += len(piece)
                 self._check_limit(self.size)
                 if piece and not self.on_disk:
+                    _check_expansion(received, self.size)
                     self.take(len(piece))
                     self._admission.arriving.add(self)
                 yield {"type": "http.request", "body": piece, "more_body": True}
@@ -160,3 +162,10 @@ class _BodyReader:
         if size > self.limit:
             advice = f"split it, or raise {self.setting}" if self.setting else "split it"
             raise TooLarge("too_large", f"The request is over {self.limit} bytes: {advice}.")
+
+
+def _check_expansion(packed: int, unpacked: int) -> None:
+    """Refuses a body that swells as no photo does, long before it has filled its limit."""
+    if unpacked > _UNPACKED_FREELY + _MAX_EXPANSION * packed:
+        message = f"The body unpacks to over {_MAX_EXPANSION} times its size: send it uncompressed."
+        raise TooLarge("too_large", message)
