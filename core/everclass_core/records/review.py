@@ -8,6 +8,7 @@ from pydantic import Field
 from everclass_core.api.answers import Page
 from everclass_core.records.readiness import Readiness
 from everclass_core.records.record import Record, utc_now
+from everclass_core.records.scores import GivenAnswer
 
 MAX_IMAGES_NAMED = 10_000
 MAX_LISTED = 1000  # groups, or suspects
@@ -16,19 +17,11 @@ REVIEW_IS_OFF = (
 )
 
 
-class KeptImage(Record):
+class KeptImage(GivenAnswer):
     """A classified image, with the answer that it got."""
 
-    id: str = Field(description="The SHA-256 of its bytes.")
     name: str
     size: int
-    model_version: int
-    class_id: int
-    label: str
-    confidence: float
-    familiarity: float
-    unknown: bool
-    accepted: bool = False
     sampled: bool = Field(description="It was drawn at random, whatever its answer.")
     kept_at: datetime = Field(default_factory=utc_now)
     expires_at: datetime

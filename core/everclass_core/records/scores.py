@@ -26,17 +26,22 @@ class Accuracies(Record):
     new: Accuracy | None = None
 
 
-class CheckedAnswer(Record):
-    """The answer that a photo got, and what feedback says of it."""
+class GivenAnswer(Record):
+    """The answer that an image got from a version."""
 
-    id: str
+    id: str = Field(description="The SHA-256 of the image's bytes.")
     model_version: int
     class_id: int
     label: str
     confidence: float
     familiarity: float
     unknown: bool
-    accepted: bool
+    accepted: bool = False
+
+
+class CheckedAnswer(GivenAnswer):
+    """An answer, and what feedback says of it."""
+
     true_class_id: int
     age: Literal["old", "new"]  # of the true class, in that version
     right: bool

@@ -16,8 +16,7 @@ from everclass_core.index.identity import Mark
 from everclass_core.inference.loading import LoadedModel
 from everclass_core.labels import clean_label
 from everclass_core.maintenance.erasure import receiving
-from everclass_core.records.review import KeptImage
-from everclass_core.records.scores import CheckedAnswer
+from everclass_core.records.scores import CheckedAnswer, GivenAnswer
 from everclass_serving.context import Context, Ctx
 from everclass_serving.http.access import is_manager
 from everclass_serving.routes.classify import read_images
@@ -27,7 +26,7 @@ router = APIRouter(tags=["feedback"])
 
 Learn = Annotated[bool, Query(description="Also keep it, to be learned in a group.")]
 
-_ANSWER = {"id", "class_id", "label", "confidence", "familiarity", "unknown", "accepted"}
+_ANSWER = GivenAnswer.model_fields.keys() - {"model_version"}
 
 
 def _storing_since(context: Ctx, learn: Learn = True) -> Iterator[Mark | None]:
@@ -71,7 +70,7 @@ async def give_feedback(
     label = clean_label(label, context.settings.max_label_length)
     index, (shown_name, data) = context.index, images[0]
 
-    def recall() -> tuple[CheckedAnswer | None, CheckedAnswer | KeptImage | None]:
+    def recall() -> tuple[CheckedAnswer | None, GivenAnswer | None]:
         id = digest_of(data)
         if spot_check and id not in index.review.sampled_ids():
             raise Invalid("not_sampled", "That image was not drawn: see `everclass spot-checks`.")
@@ -127,7 +126,7 @@ async def give_feedback(
     return await run_in_threadpool(take)
 
 
-def _as_given(context: Context, given: CheckedAnswer | KeptImage, name: str) -> Prediction:
+def _as_given(context: Context, given: GivenAnswer, name: str) -> Prediction:
     best = Guess(class_id=given.class_id, label=given.label, confidence=given.confidence)
     metadata = context.metadata.by_class.get(given.class_id, {})
     return Prediction(**given.model_dump(include=_ANSWER), name=name, top=[best], metadata=metadata)
