@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
+from starlette.types import Scope
 
 from everclass_core.blobs.store import Store
 from everclass_core.index.transactions.index import Index
@@ -51,9 +52,14 @@ class Context:
             each.stop()
 
 
-async def _context(request: Request) -> Context:
-    context: Context = request.app.state.context
+def context_of(scope: Scope) -> Context:
+    """The context that a request is for."""
+    context: Context = scope["app"].state.context
     return context
+
+
+async def _context(request: Request) -> Context:
+    return context_of(request.scope)
 
 
 Ctx = Annotated[Context, Depends(_context)]

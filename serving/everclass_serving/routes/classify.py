@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from everclass_core.api.answers import Classification
 from everclass_core.errors import Invalid, TooLarge
-from everclass_serving.context import Context
+from everclass_serving.context import Context, context_of
 from everclass_serving.http.admission import read_body, reserve_memory
 from everclass_serving.http.validation import unknown_name
 from everclass_serving.inference.classifier import MAX_IMAGES, NamedImage
@@ -31,7 +31,7 @@ router = APIRouter(tags=["classify"])
 @router.post("/classify", openapi_extra=_BODY)
 async def classify(request: Request, top_k: Annotated[int, Query(ge=1)] = 5) -> Classification:
     """Classify the body, a form's `files` or base64 `images` in JSON, in the order sent."""
-    context: Context = request.app.state.context  # not `Ctx`: each dependency costs time
+    context = context_of(request.scope)  # not `Ctx`: each dependency costs time
     images, in_body = await read_images(request, context)
     return await classify_images(request, images, in_body or top_k)
 
@@ -40,7 +40,7 @@ async def classify_images(
     request: Request, images: list[NamedImage], top_k: int, version: str | None = None
 ) -> Classification:
     """Classifies them, if the answer is within its limit and has room in memory."""
-    classifier = request.app.state.context.classifier
+    classifier = context_of(request.scope).classifier
     guesses = len(images) * min(top_k, len(classifier.model(version).version.classes))
     if guesses > MAX_GUESSES:
         message = f"The images times top_k come to over {MAX_GUESSES}: lower one of them."
