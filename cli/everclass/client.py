@@ -5,6 +5,7 @@ from everclass.calls.connection import DEFAULT_URL
 from everclass.calls.downloading import DownloadCalls
 from everclass.calls.evidence import EvidenceCalls
 from everclass.calls.images import ImageCalls
+from everclass.calls.keys import KeyCalls
 from everclass.calls.reviewing import ReviewCalls
 from everclass.calls.uploading import UploadingCalls
 
@@ -12,6 +13,12 @@ __all__ = ["DEFAULT_URL", "Client"]
 
 
 class Client(
-    ClassifyingCalls, UploadingCalls, DownloadCalls, ReviewCalls, EvidenceCalls, ImageCalls
+    ClassifyingCalls,
+    UploadingCalls,
+    DownloadCalls,
+    ReviewCalls,
+    EvidenceCalls,
+    ImageCalls,
+    KeyCalls,
 ):
     """Raises `EverclassError`, with the API's `code`, `message` and `status`."""

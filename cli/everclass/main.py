@@ -17,6 +17,7 @@ from everclass.commands import (
     evidence,
     held,
     images,
+    keys,
     listings,
     reviewing,
     run,
@@ -67,6 +68,7 @@ app.add_typer(images.images, name="images", rich_help_panel="Edit")
 app.add_typer(held.held, name="held", rich_help_panel="Edit")
 app.add_typer(reviewing.review, name="review", rich_help_panel="Edit")
 app.add_typer(reviewing.suspects, name="suspects", rich_help_panel="Edit")
+app.add_typer(keys.keys, name="keys", rich_help_panel="Control")
 
 
 def _print_version(asked: bool) -> None:

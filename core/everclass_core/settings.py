@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     worker_name: str | None = None
     max_forgetting: NonNegativeFloat = 10
     lease_seconds: PositiveFloat = 15
+    trainer_idle_seconds: NonNegativeFloat = 600
     memory_budget_gb: NonNegativeFloat = 2
     cache_gb: NonNegativeFloat = 20
     keep_versions: PositiveInt = 50

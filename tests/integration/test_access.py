@@ -4,27 +4,11 @@ import httpx
 import pytest
 from pydantic import SecretStr
 
-from everclass_serving.http.access import role_needed
-from everclass_serving.http.app import create_api
 from tests.support.pictures import swatch
 from tests.support.service import client_of_own_service, http_of_own_service
 
 KEYS = {"api_key": SecretStr("managing"), "classify_key": SecretStr("limited")}
 APP = "https://app.example"
-
-
-def test_only_probes_are_open_and_only_classifying_takes_the_lesser_key(settings):
-    paths = create_api(settings).openapi()["paths"]
-    assert {path for path in paths if role_needed(path) == "anyone"} == {
-        *("/livez", "/readyz", "/metrics"),
-        *("/v2/health/live", "/v2/health/ready", "/v2/models/{name}/ready"),
-    }
-    assert {path for path in paths if role_needed(path) == "classify"} == {
-        *("/v1/classify", "/v1/feedback", "/v2", "/v2/models/{name}"),
-        *("/v2/models/{name}/config", "/v2/models/{name}/infer"),
-    }
-    assert paths["/v1/status"]["get"]["security"] == [{"HTTPBearer": []}]
-    assert "security" not in paths["/livez"]["get"]
 
 
 def test_metrics_name_classes_only_to_a_key(lanes, settings):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from everclass.calls.connection import Connection
@@ -79,5 +80,18 @@ class LearningCalls(Connection):
         """
         return self._call(Job, "POST", "rebuild", json={"recipe": recipe})
 
-    def log(self) -> list[LogEntry]:
-        return self._list(Page[LogEntry], "log")
+    def log(
+        self,
+        *,
+        key: str | None = None,
+        action: str | None = None,
+        actor: str | None = None,
+        image: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[LogEntry]:
+        """The entries that match every filter given. A time without a zone is local."""
+        times = {"since": since, "until": until}
+        filters = {"key": key, "action": action, "actor": actor, "image": image}
+        filters |= {name: at.astimezone().isoformat() for name, at in times.items() if at}
+        return self._list(Page[LogEntry], "log", **{k: v for k, v in filters.items() if v})

@@ -1,6 +1,10 @@
 """Commands that show a service's state."""
 
 import json
+from datetime import datetime
+from typing import Annotated
+
+import typer
 
 from everclass.client import Client
 from everclass.commands.output import (
@@ -15,6 +19,7 @@ from everclass.commands.output import (
     say_classes,
 )
 from everclass_core.records.jobs import Job
+from everclass_core.records.log import LogEntry
 
 
 def status(url: Url = None, as_json: AsJson = False) -> None:
@@ -114,16 +119,40 @@ def models(url: Url = None, as_json: AsJson = False) -> None:
     )
 
 
-def log(url: Url = None, as_json: AsJson = False) -> None:
+def log(
+    key: Annotated[str | None, typer.Option(help="Only what this key did.")] = None,
+    action: Annotated[str | None, typer.Option(help="Such as feedback or rename.")] = None,
+    actor: Annotated[str | None, typer.Option(help="A part of who did it.")] = None,
+    image: Annotated[str | None, typer.Option(help="An image's id, or its start.")] = None,
+    since: Annotated[datetime | None, typer.Option(help="In local time.")] = None,
+    until: datetime | None = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """List who did what."""
     with Client(url) as client:
-        found = client.log()
+        found = client.log(
+            key=key, action=action, actor=actor, image=image, since=since, until=until
+        )
     if as_json:
         print_json(found)
         return
     print_table(
-        ("time", "who", "did", "what", "then live"),
-        ((f"{e.at.astimezone():%F %T}", e.actor, e.action, e.detail, e.version) for e in found),
+        ("time", "who", "key", "did", "what", "changed"),
+        (
+            (f"{e.at.astimezone():%F %T}", e.actor, e.key, e.action, e.detail, _changes(e))
+            for e in found
+        ),
+    )
+
+
+def _changes(entry: LogEntry) -> str:
+    new = ({"live_version": entry.version} if entry.version else {}) | entry.new
+    return "; ".join(
+        f"{name}: {entry.old.get(name)!r} to {new.get(name)!r}"
+        if name in entry.old
+        else f"{name}: {new[name]!r}"
+        for name in entry.old | new
     )
 
 

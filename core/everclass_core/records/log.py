@@ -8,16 +8,21 @@ from pydantic import Field, JsonValue
 
 from everclass_core.records.record import Record, utc_now
 
+LoggedValue = str | bool | int | float | None
+
 
 class LogEntry(Record):
     id: int
     at: datetime = Field(default_factory=utc_now)
     actor: str
+    key: str | None = Field(default=None, description="The name of the key that was sent.")
     action: str
     detail: str
     version: int | None = Field(default=None, description="The version that it made live.")
     image: str | None = Field(default=None, description="The id of the image that it edited.")
     name: str | None = Field(default=None, description="Its file's name, which starts `detail`.")
+    old: dict[str, LoggedValue] = Field(default={}, description="What it changed, as it was.")
+    new: dict[str, LoggedValue] = Field(default={}, description="The same, as it left it.")
 
 
 class Notification(Record):

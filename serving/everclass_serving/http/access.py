@@ -3,8 +3,6 @@
 import functools
 import hmac
 import ipaddress
-import re
-from typing import Literal
 from urllib.parse import urlsplit
 
 from fastapi.requests import HTTPConnection
@@ -12,35 +10,28 @@ from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from everclass_core.errors import EverclassError, Forbidden, Unauthorized
+from everclass_core.errors import EverclassError, Forbidden, Unauthorized, Unavailable
+from everclass_core.index.actions.keys import PREFIX
 from everclass_core.settings import Settings
+from everclass_serving.http.keyring import Keyring
 from everclass_serving.http.problems import error_response
+from everclass_serving.http.roles import CALLER, Caller, Need, caller_of, role_needed
 
-Role = Literal["anyone", "classify", "manage"]
-
-_ROLE = "everclass.role"
-_FOR_ANYONE = re.compile(
-    r"/|/console/.*|/livez|/readyz|/metrics|/openapi\.json"
-    r"|/v2/health/.*|/v2/models/[^/]+(/versions/[^/]+)?/ready"
-)
-_FOR_CLASSIFYING = re.compile(r"/v1/(classify|feedback|console/thumbnail)/?|/v2(/.*)?")
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".svc")
 
 
-def role_needed(path: str) -> Role:
-    if _FOR_ANYONE.fullmatch(path):
-        return "anyone"
-    return "classify" if _FOR_CLASSIFYING.fullmatch(path) else "manage"
+def keyring_of(scope: Scope) -> Keyring:
+    keyring: Keyring = scope["app"].state.keyring
+    return keyring
 
 
-def role_of(request: HTTPConnection) -> Role:
-    role: Role = request.scope[_ROLE]
-    return role
+def role_of(request: HTTPConnection) -> str:
+    return caller_of(request.scope).role or "anyone"
 
 
 def is_manager(request: HTTPConnection) -> bool:
-    """Whether the caller holds more than the classify key."""
-    return role_of(request) == "manage"
+    """Whether the caller manages the classifier that is asked."""
+    return caller_of(request.scope).may("manage", request.scope["classifier"])
 
 
 def allowed_origins(settings: Settings) -> set[str]:
@@ -60,40 +51,63 @@ class AccessControl:
         self._app = app
         self._settings = settings
         self._origins = allowed_origins(settings)
+        # The classify key was given out for one classifier, and reaches no other.
+        self._from_settings = (
+            (settings.api_key, Caller("EVERCLASS_API_KEY", "manage")),
+            (
+                settings.classify_key,
+                Caller("EVERCLASS_CLASSIFY_KEY", "feedback", [settings.namespace]),
+            ),
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] == "http":
+            scope.setdefault("classifier", self._settings.namespace)
+            needed = role_needed(scope["method"], scope["path"])
             try:
-                scope[_ROLE] = self._admit(scope, Headers(scope=scope))
+                caller = await self._identify(scope, needed)
+                caller.require(needed, scope["classifier"])
+                scope[CALLER] = caller
             except EverclassError as error:
                 app = error_response(scope["path"], error)
         await app(scope, receive, send)
 
-    def _admit(self, scope: Scope, headers: Headers) -> Role:
-        settings, needed = self._settings, role_needed(scope["path"])
+    async def _identify(self, scope: Scope, needed: Need) -> Caller:
         if needed == "anyone" and scope["path"] != "/metrics":
-            return "anyone"
+            return Caller()
+        headers, settings = Headers(scope=scope), self._settings
+        if caller := await self._holder_of(scope, headers):
+            return caller
         if settings.api_key is None:
             if needed != "anyone":
                 self._refuse_other_origins(headers)
             if not settings.no_auth:
                 _refuse_other_hosts(scope, headers)
-            return "manage"
-        if _holds(headers, settings.api_key):
-            return "manage"
-        if _holds(headers, settings.classify_key):
-            if needed == "manage":
-                message = "This key may only classify and give feedback: use the managing key."
-                raise Forbidden("classify_only", message)
-            return "classify"
+            return Caller(role="manage")
         if needed != "anyone":
-            message = "Send the service's EVERCLASS_API_KEY as `Authorization: Bearer KEY`."
+            message = "Send a key, such as EVERCLASS_API_KEY, as `Authorization: Bearer KEY`."
             raise Unauthorized("unauthorized", message)
         if not _is_private(_host_name(headers.get("host", ""))):
             message = "Under a public host name the metrics need a key: send one, or scrape by IP."
             raise Forbidden("other_host", message)
-        return "anyone"
+        return Caller()
+
+    async def _holder_of(self, scope: Scope, headers: Headers) -> Caller | None:
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        token = token.strip()
+        for secret, caller in self._from_settings:
+            if _matches(token, secret):
+                return caller
+        if not token.startswith(PREFIX):
+            return None
+        if key := await keyring_of(scope).find(token):
+            return Caller(key.name, key.role, key.classifiers)
+        if not keyring_of(scope).was_read:
+            raise Unavailable("not_ready", "The keys cannot be read yet: check Redis.")
+        raise Unauthorized("unauthorized", "This key is revoked or mistyped: ask for another.")
 
     def _refuse_other_origins(self, headers: Headers) -> None:
         """Refuses foreign pages, which a browser lets post a form to localhost."""
@@ -110,11 +124,8 @@ class AccessControl:
             )
 
 
-def _holds(headers: Headers, key: SecretStr | None) -> bool:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if key is None or scheme.lower() != "bearer":
-        return False
-    return hmac.compare_digest(token.strip().encode(), key.get_secret_value().encode())
+def _matches(token: str, key: SecretStr | None) -> bool:
+    return key is not None and hmac.compare_digest(token.encode(), key.get_secret_value().encode())
 
 
 def _refuse_other_hosts(scope: Scope, headers: Headers) -> None:

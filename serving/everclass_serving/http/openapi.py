@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from everclass_serving.http.access import role_needed
+from everclass_serving.http.roles import role_needed
 
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _FILE_TYPES = ("image/", "application/zip", "application/x-tar", "application/gzip")
@@ -23,6 +23,8 @@ def for_generators(document: dict[str, Any]) -> dict[str, Any]:
                 body["content"] |= _BYTES
     document["components"]["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
-        for operation in operations.values() if role_needed(path) != "anyone" else ():
-            operation["security"] = [{"HTTPBearer": []}]
+        for method, operation in operations.items():
+            if (role := role_needed(method.upper(), path)) != "anyone":
+                operation["security"] = [{"HTTPBearer": []}]
+                operation["x-role"] = role
     return document

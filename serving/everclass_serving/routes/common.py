@@ -1,15 +1,19 @@
 """What routes share: paging, numbers in paths, who asks, and descriptions of file bodies."""
 
+from collections.abc import Callable
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Path, Query, Request
 
+from everclass_core.index.log import acting_key
 from everclass_core.index.transactions.tables import Row, Table, skip_damaged_records
 from everclass_core.process.broker import wake_worker
 from everclass_serving.context import Context
-from everclass_serving.http.access import is_manager
+from everclass_serving.http.roles import caller_of
+
+_MAX_ROWS_SEARCHED = 50_000
 
 Number = Annotated[int, Path(ge=1)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -40,14 +44,30 @@ class Paging:
         numbers, cursor = self.numbers(len(table))
         return list(table.many(numbers).values()), cursor
 
+    def matching(
+        self, table: Table[int, Row], wanted: Callable[[Row], bool]
+    ) -> tuple[list[Row], str | None]:
+        """As `of`, for the rows that are wanted. A long search gives a short page and a cursor."""
+        remaining, found = self._remaining(len(table)), list[Row]()
+        for start in range(0, min(len(remaining), _MAX_ROWS_SEARCHED), 1000):
+            for number, row in table.many(remaining[start : start + 1000]).items():
+                if wanted(row):
+                    if len(found) == self._limit:
+                        return found, str(number)
+                    found.append(row)
+        rest = remaining[_MAX_ROWS_SEARCHED:]
+        return found, str(rest[0]) if rest else None
+
     def numbers(self, count: int) -> tuple[range, str | None]:
         """The page's share of the rows 1 to `count`, and the next page's cursor."""
-        if self._step > 0:
-            remaining = range(self._first or 1, count + 1)
-        else:
-            remaining = range(min(self._first or count, count), 0, -1)
+        remaining = self._remaining(count)
         rest = remaining[self._limit :]
         return remaining[: self._limit], str(rest[0]) if rest else None
+
+    def _remaining(self, count: int) -> range:
+        if self._step > 0:
+            return range(self._first or 1, count + 1)
+        return range(min(self._first or count, count), 0, -1)
 
 
 Paged = Annotated[Paging, Depends()]
@@ -62,7 +82,9 @@ async def _actor(
         address = str(ip_address(request.client.host.partition("%")[0] if request.client else ""))
     except ValueError:
         address = "unknown"
-    origin = address if is_manager(request) else f"{address}, classify key"
+    caller = caller_of(request.scope)
+    acting_key.set(caller.name)  # each request has a context of its own
+    origin = address if caller.role == "manage" else f"{address}, classify key"
     return f"{name} ({origin})" if name else origin
 
 

@@ -1,4 +1,7 @@
-from fastapi import APIRouter
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from everclass_core.api.answers import Page, Status
 from everclass_core.index.actions import control
@@ -36,7 +39,31 @@ def rebuild(context: Ctx, actor: Actor, body: Rebuild | None = None) -> Job:
 
 
 @router.get("/log")
-def get_log(context: Ctx, paging: Paged) -> Page[LogEntry]:
-    """Every upload, promotion and operator's action."""
-    entries, cursor = paging.of(context.index.log)
+def get_log(
+    context: Ctx,
+    paging: Paged,
+    key: Annotated[str | None, Query(description="A key's name.")] = None,
+    action: Annotated[str | None, Query(description="Such as `feedback` or `rename`.")] = None,
+    actor: Annotated[str | None, Query(description="A part of the actor.")] = None,
+    image: Annotated[str | None, Query(description="An image's id, or its start.")] = None,
+    since: Annotated[datetime | None, Query(description="UTC, unless it has an offset.")] = None,
+    until: datetime | None = None,
+) -> Page[LogEntry]:
+    """Every upload, feedback, promotion and operator's action, or those that match all filters."""
+    if not any((key, action, actor, image, since, until)):
+        entries, cursor = paging.of(context.index.log)
+        return Page(items=entries, next=cursor)
+    since, until = (at and at.replace(tzinfo=at.tzinfo or UTC) for at in (since, until))
+
+    def wanted(entry: LogEntry) -> bool:
+        return (
+            (not key or entry.key == key)
+            and (not action or entry.action == action)
+            and (actor or "").casefold() in entry.actor.casefold()
+            and (entry.image or "").startswith(image or "")
+            and (since is None or since <= entry.at)
+            and (until is None or entry.at < until)
+        )
+
+    entries, cursor = paging.matching(context.index.log, wanted)
     return Page(items=entries, next=cursor)

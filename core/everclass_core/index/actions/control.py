@@ -16,11 +16,10 @@ def set_paused(index: Index, paused: bool, actor: str) -> None:
     def operation(tx: Transaction) -> None:
         if tx.paused() == paused:
             return
+        tx.pause.set(1) if paused else tx.pause.delete()
         record(tx, actor, "pause" if paused else "resume", "Automatic promotion")
         if paused:
-            tx.pause.set(1)
             return
-        tx.pause.delete()
         for job in queue.unfinished_jobs(tx):
             held_back = job.quick is not None and job.quick.outcome == "ready"
             if job.state == "ready" or (job.state == "queued" and held_back):

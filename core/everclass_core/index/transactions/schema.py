@@ -15,6 +15,7 @@ from everclass_core.index.transactions.tables import (
 )
 from everclass_core.records.catalog import Batch, ClassMetadata, ImageClass, StoredImage
 from everclass_core.records.jobs import Job, Lane, Progress
+from everclass_core.records.keys import StoredKey
 from everclass_core.records.log import LogEntry, Notification
 from everclass_core.records.scores import Evaluation
 from everclass_core.records.versions import Base, Version
@@ -54,6 +55,8 @@ class State:
             keys, "notifications", Notification, "notification"
         )
         self.metadata = Table[int, ClassMetadata](keys, "metadata", ClassMetadata, "class")
+        self.keys = Table[str, StoredKey](keys, "keys", StoredKey, "key")
+        self.keys_revision = Value(keys, "keys-revision", str)
         self.identity = Value(keys, "identity", str)
         self.inherited_versions = Value(keys, "inherited-versions", int)
         self.metadata_revision = Value(keys, "metadata-revision", int)

@@ -150,6 +150,9 @@ class Table(Generic[Key, Row]):
         texts = {str(key): row.model_dump_json() for key, row in rows.items()}
         self._keyspace.write("hash", self._key, texts)
 
+    def delete(self: "Table[str, Row]", keys: Iterable[str]) -> None:
+        self._keyspace.write("hash", self._key, dict.fromkeys(keys))
+
 
 class CachedTable(Table[int, Row]):
     """A table that reads and parses each row once, for a transaction that looks many times."""
