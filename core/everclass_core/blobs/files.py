@@ -2,17 +2,19 @@
 
 import hashlib
 import os
+import shutil
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, from_url
+from obstore.store import LocalStore, ObjectStore, from_url
 
 from everclass_core.errors import DamagedBlob, Invalid, Unavailable
 
@@ -27,7 +29,7 @@ _RETRIES: Any = {
         "base": 3,
     },
 }
-_READS_AT_ONCE = 8
+_READS_AT_ONCE, _DELETES_AT_A_TIME = 8, 200
 _LONGEST_WRITE_SECONDS = 3600
 # obstore has no exception for the first, and none for the second in a listing.
 _NO_BUCKET, _DENIED = "NoSuchBucket", "403 Forbidden"
@@ -44,19 +46,25 @@ class Refused(Unavailable):
 class Blobs:
     def __init__(self, url: str, prefix: str) -> None:
         url = url if "://" in url else Path(url).resolve().as_uri()
-        # Google's S3 API, among others, has no bulk delete, which obstore uses even for one key.
-        s3: Any = {"disable_bulk_delete": True} if url.startswith("s3") else {}
         try:
             self._store = (
                 LocalStore.from_url(url, mkdir=True)
                 if url.startswith("file://")
-                else from_url(url, retry_config=_RETRIES, client_options=_client_options(), **s3)
+                else _bucket(
+                    url, frozenset(each for each in os.environ.items() if "AWS_" in each[0])
+                )
             )
         except (BaseError, OSError, ValueError) as error:
             raise Invalid(
                 "no_blob_store", f"Cannot open the blob store ({_brief(error)}): fix its URL."
             ) from error
         self.prefix = prefix
+
+    def under(self, prefix: str) -> "Blobs":
+        """Other blobs in the same folder or bucket."""
+        other = Blobs.__new__(Blobs)
+        other._store, other.prefix = self._store, prefix
+        return other
 
     def put(self, data: bytes) -> str:
         """Returns the digest once the blob would survive a power cut. Mends a damaged copy."""
@@ -100,6 +108,33 @@ class Blobs:
             found = self._store.list_with_delimiter(self.prefix)["common_prefixes"]
             return sorted(path.rpartition("/")[2] for path in found)
         return []
+
+    def is_empty(self) -> bool:
+        with _explained(may_be_absent=True):
+            return not any(self._store.list(self.prefix, chunk_size=1))
+        return True
+
+    def clear(self, may_go_on: Callable[[], bool]) -> None:
+        """Deletes every file, those at the top first: they are what a restore would start from."""
+        paths = []
+        with _explained(may_be_absent=True):
+            paths = [each["path"] for page in self._store.list(self.prefix) for each in page]
+        paths.sort(key=lambda path: path.count("/"))
+
+        def delete(path: str) -> None:
+            with _explained(may_be_absent=True):
+                self._store.delete(path)
+
+        with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+            for at in range(0, len(paths), _DELETES_AT_A_TIME):
+                if not may_go_on():
+                    return
+                list(threads.map(delete, paths[at : at + _DELETES_AT_A_TIME]))
+        if isinstance(self._store, LocalStore) and self._store.prefix and may_go_on():
+            folder = self._store.prefix / self.prefix
+            shutil.rmtree(folder, ignore_errors=True)  # with its unfinished writes
+            with suppress(OSError):
+                folder.parent.rmdir()
 
     @property
     def is_folder(self) -> bool:
@@ -171,6 +206,14 @@ def open_backup(url: str, prefix: str) -> Blobs:
         for name in own:
             del os.environ[name]
         os.environ.update(usual)
+
+
+@lru_cache(maxsize=4)
+def _bucket(url: str, _variables: frozenset[tuple[str, str]]) -> ObjectStore:
+    """One client for a bucket and its AWS_* variables, however many classifiers it holds."""
+    # Google's S3 API, among others, has no bulk delete, which obstore uses even for one key.
+    s3: Any = {"disable_bulk_delete": True} if url.startswith("s3") else {}
+    return from_url(url, retry_config=_RETRIES, client_options=_client_options(), **s3)
 
 
 def _client_options() -> Any:

@@ -37,7 +37,7 @@ class Store(Blobs):
             )
         super().__init__(settings.blob_url, f"{settings.namespace}/{FORMAT}")
         self.index = Index(settings)
-        self.unchecked = Blobs(settings.blob_url, self.prefix)
+        self.unchecked = self.under(self.prefix)
         self._trusted_until = 0.0
 
     def put(self, data: bytes) -> str:
@@ -59,6 +59,7 @@ class Store(Blobs):
     def verify(self) -> Mark:
         """Returns the store's stamp, or raises `Mismatch`."""
         self._trusted_until = 0
+        self.index.check_exists()
         if (stamp := self.stamp()) is None and self._fits_the_index():
             self.set_stamp(self.index.transact(identify))
         # Read again, since another process may have stamped a new store and begun to fill it.

@@ -1,5 +1,6 @@
 """What workers keep of images on their own disks, and how an erased image leaves it."""
 
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,11 @@ def cache_root(settings: Settings) -> Path:
 
 def checkpoint_folder(settings: Settings) -> Path:
     return settings.work_dir / settings.namespace / "checkpoints"
+
+
+def remove_work_files(settings: Settings) -> None:
+    for folder in cache_root(settings), checkpoint_folder(settings):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def note_images(checkpoint: Path, digests: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 from redis.connection import parse_url
 
+from everclass_core.classifier_settings import home_of
 from everclass_core.index.transactions.connection import redis_url
 from everclass_core.records.jobs import Lane
 from everclass_core.records.record import FORMAT
@@ -18,13 +19,14 @@ WAKE = "everclass.wake"
 
 
 def make_celery(settings: Settings) -> Any:
+    """Makes the app of a deployment's workers, which is the same for all its classifiers."""
     url, tls = _for_celery(redis_url(settings))
     app = Celery("everclass", set_as_current=False)
     app.conf.update(
         broker_url=url,
         broker_use_ssl=tls,
         broker_transport_options={
-            "global_keyprefix": f"{settings.namespace}:{FORMAT}:celery:",
+            "global_keyprefix": f"{home_of(settings)}:{FORMAT}:celery:",
             "socket_connect_timeout": 2,
             "socket_timeout": 5,
         },

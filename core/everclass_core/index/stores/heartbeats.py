@@ -19,10 +19,11 @@ return 1
 
 
 class Heartbeats:
-    def __init__(self, redis: Any, prefix: str) -> None:
+    def __init__(self, redis: Any, prefix: str, home: str) -> None:
+        """`home` is the default classifier's prefix: its workers are those of all."""
         self._redis = redis
         self._prefix = prefix
-        self._workers = prefix + WORKERS
+        self._workers = home + WORKERS
 
     def announce(self, worker: str) -> None:
         seconds, _ = self._redis.time()

@@ -7,6 +7,7 @@ call gives up soon, and one that may be large waits long, but only if Redis answ
 import logging
 import os
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +15,7 @@ from redis import ConnectionError, ReadOnlyError, Redis, RedisError, ResponseErr
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from everclass_core.classifier_settings import identity_of
 from everclass_core.errors import Invalid, Unavailable
 from everclass_core.settings import Settings
 
@@ -101,8 +103,12 @@ def be_patient() -> None:
 
 def connect(settings: Settings) -> IndexClient:
     """A command is sent again once, so every write outside a transaction must be idempotent."""
-    url = redis_url(settings)
     seconds = _PATIENT_SECONDS if _PATIENT_VARIABLE in os.environ else _PROMPT_SECONDS
+    # The other classifiers share one client, so that their number costs no connections.
+    return (_shared_client if identity_of(settings) else _client)(redis_url(settings), seconds)
+
+
+def _client(url: str, seconds: int) -> IndexClient:
     options: dict[str, Any] = {
         "decode_responses": True,
         "socket_connect_timeout": 2,
@@ -121,6 +127,9 @@ def connect(settings: Settings) -> IndexClient:
             "in its password must be percent-encoded.",
         ) from None
     return client
+
+
+_shared_client = lru_cache(maxsize=1)(_client)
 
 
 def redis_unavailable(error: RedisError) -> Unavailable:

@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 
 from redis import RedisError
 
+from everclass_core.classifier_settings import home_of, identity_of
+from everclass_core.errors import NotFound
 from everclass_core.index.stores.analyses import Analysis, LastCopy
 from everclass_core.index.stores.deliveries import Deliveries
 from everclass_core.index.stores.heartbeats import Heartbeats
@@ -26,16 +28,36 @@ Result = TypeVar("Result")
 Operation = Callable[[Transaction], Result]
 """It may run more than once, so it must change nothing except through its transaction."""
 
+DELETED = "deleted:"
+"""With the time after it, the identity of an index whose classifier is being deleted."""
+
+_PARTS = (FORMAT, "review", "groups", "suspects", "copy", "webhook", "classifiers")
+
+
+def prefix_of(namespace: str) -> str:
+    return f"{namespace}:{FORMAT}:"
+
+
+def prefixes_of(namespace: str) -> tuple[str, ...]:
+    """What every key of a namespace starts with. Others in the same Redis are not Everclass's."""
+    return tuple(f"{namespace}:{part}:" for part in _PARTS)
+
+
+def no_such_classifier(name: str) -> NotFound:
+    message = f"There is no classifier {name[:64]!r}: see `everclass classifiers`."
+    return NotFound("no_such_classifier", message)
+
 
 class Index(State):
     """A namespace in Redis. Its tables are for single reads; `read` gives several that agree."""
 
     def __init__(self, settings: Settings) -> None:
-        redis, prefix = connect(settings), f"{settings.namespace}:{FORMAT}:"
+        redis, prefix = connect(settings), prefix_of(settings.namespace)
         super().__init__(Keyspace(redis, prefix))
+        self._name, self._expected = settings.namespace, identity_of(settings)
         self._turns = Turns(redis, prefix)
         # These are written outside transactions, and so conflict with nothing.
-        self.heartbeats = Heartbeats(redis, prefix)
+        self.heartbeats = Heartbeats(redis, prefix, prefix_of(home_of(settings)))
         self.pins = Pins(redis, prefix)
         self.shards = Shards(redis, prefix)
         self.traffic = Traffic(redis, prefix)
@@ -45,13 +67,21 @@ class Index(State):
         self.groups = Analysis(redis, f"{settings.namespace}:groups:", Grouping)
         self.suspects = Analysis(redis, f"{settings.namespace}:suspects:", Ranking)
         self.copied = LastCopy(redis, f"{settings.namespace}:copy:")
-        self.deliveries = Deliveries(redis, f"{settings.namespace}:webhook:")
+        # Each deployment that runs a classifier has its own webhook to tell.
+        home = f"{home_of(settings)}:" if self._expected else ""
+        self.deliveries = Deliveries(redis, f"{settings.namespace}:webhook:{home}")
 
     def check(self) -> None:
         try:
             self.keyspace.redis.ping()
         except RedisError as error:
             raise redis_unavailable(error) from error
+
+    def check_exists(self, state: State | None = None) -> None:
+        """Raises `NotFound` if the classifier was deleted, even if another has its name now."""
+        identity = (state or self).identity.get() or ""
+        if identity.startswith(DELETED) or self._expected not in (None, identity):
+            raise no_such_classifier(self._name)
 
     def commits(self) -> int:
         return int(self.keyspace.string(COUNTER) or 0)
@@ -71,6 +101,8 @@ class Index(State):
         def fenced(tx: Transaction) -> Result:
             if lease and tx.lease(lease.lane).get() != lease.token:
                 raise LeaseLost
+            if self._expected:
+                self.check_exists(tx)
             return operation(tx)
 
         return self._run(fenced, keep_writes=True)
