@@ -1,12 +1,14 @@
 """From a file's bytes to a model's pixels: one path for training, evaluation and serving."""
 
 import io
-from contextlib import ExitStack, suppress
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 from numpy.typing import NDArray
 from pi_heif import register_heif_opener
-from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.imaging import avif_alpha, bit_depth, jpeg_ending
@@ -15,6 +17,8 @@ from everclass_core.process.budget import Budget
 
 Pixels = NDArray[np.uint8]
 """RGB, shaped (size, size, 3), or (n, size, size, 3) for several images."""
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels of the upright image. The last two lie outside it."""
 
 # Pillow would otherwise try all of its decoders, and the one for EPS runs Ghostscript.
 FORMATS = {
@@ -49,6 +53,48 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
 
     If a change here alters the pixels of any file, raise `derived.DECODING`.
     """
+    with _decoded(data, size, (), max_pixels) as (image, _):
+        return squash(image, size)
+
+
+def decode_regions(
+    data: bytes, size: int, boxes: Sequence[Box], max_pixels: int | None = None
+) -> Pixels:
+    """Decodes a file once, finely enough for the smallest box, and squashes each box."""
+    with _decoded(data, size, boxes, max_pixels) as (image, whole):
+        return np.stack([squash(_crop(image, whole, box), size) for box in boxes])
+
+
+def cut_out(data: bytes, box: Box, max_pixels: int | None = None) -> bytes:
+    """A region as a PNG file of its own, with all of its pixels and none of the photo's tags."""
+    with _decoded(data, None, (), max_pixels) as (image, whole):
+        region, file = _in_colour(_crop(image, whole, box)), io.BytesIO()
+        pixels = np.asarray(to_srgb(region, image.info.get("icc_profile")))
+        Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+        return file.getvalue()
+
+
+def _crop(image: Image.Image, whole: tuple[int, int], box: Box) -> Image.Image:
+    """Cuts a box out of an image that may have been decoded smaller than its `whole` size."""
+    if box[2] > whole[0] or box[3] > whole[1]:
+        raise Invalid(
+            "bad_box",
+            f"the box {','.join(map(str, box))} reaches outside the image, which is "
+            f"{whole[0]}x{whole[1]} when upright",
+        )
+    scale = 2 ** round(math.log2(max(whole) / max(image.size)))
+    left, top, right, bottom = (round(edge / scale) for edge in box)
+    return image.crop((left, top, right, bottom))
+
+
+@contextmanager
+def _decoded(
+    data: bytes, size: int | None, boxes: Sequence[Box], max_pixels: int | None
+) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
+    """Gives the upright image and its full size.
+
+    It may be decoded smaller, as long as it and each box keep `size` pixels a side.
+    """
 
     def check_size(width: int, height: int) -> None:
         if max_pixels is not None and width * height > max_pixels:
@@ -62,9 +108,9 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
         check_size(width, height)
         room.enter_context(_BUDGET.holding(4 * width * height))  # a sample has four bytes or more
 
-    def read() -> Image.Image:
+    def read() -> tuple[Image.Image, tuple[int, int] | None]:
         if data.startswith(_TIFF_SIGNATURES) and (deep := bit_depth.read_tiff(data, admit_deep)):
-            return deep
+            return deep, None
         image = _open(data)
         check_size(*image.size)
         whole = image.width * image.height
@@ -72,15 +118,22 @@ def decode(data: bytes, size: int, max_pixels: int | None = None) -> Pixels:
             with _BUDGET.holding(2 * whole):
                 if jpeg_ending.last_scan_is_whole(data):
                     image = _open(data + jpeg_ending.END_MARKER)
-        image.draft(None, (size, size))  # a large JPEG then decodes at 1/2, 1/4 or 1/8 scale
+        full = image.size
+        if size:  # a large JPEG then decodes at 1/2, 1/4 or 1/8 scale
+            least = min((min(b[2] - b[0], b[3] - b[1]) for b in boxes), default=min(full))
+            side = math.ceil(size * min(full) / least)
+            image.draft(None, (side, side))
+        reduced_from = full if image.size != full else None
         # A progressive one still holds all of its coefficients.
         held = whole if image.info.get("progressive") else image.width * image.height
         room.enter_context(_BUDGET.holding(held))
-        return bit_depth.load_in_eight_bits(image, data)
+        return bit_depth.load_in_eight_bits(image, data), reduced_from
 
     try:
         with ExitStack() as room:
-            return squash(_upright(read()), size)
+            image, reduced_from = read()
+            turned = _make_upright(image)
+            yield image, reduced_from[:: -1 if turned else 1] if reduced_from else image.size
     except UnidentifiedImageError:
         is_iso = data[4:8] == b"ftyp" and data[8:12] in _BRANDS
         if is_iso or data.startswith(_SIGNATURES + _TIFF_SIGNATURES):
@@ -123,11 +176,14 @@ def _open(data: bytes) -> Image.Image:
         return Image.open(io.BytesIO(data.replace(b"Exif", b"Skip", 1)), formats=[*FORMATS])
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _make_upright(image: Image.Image) -> bool:
+    """Returns whether width and height changed places."""
+    turned = False
     # In place, since Pillow turns the pixels first and may then fail to write a malformed tag back.
     with suppress(Exception):
+        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         ImageOps.exif_transpose(image, in_place=True)
-    return image
+    return turned
 
 
 def _truncated_or_damaged(detail: str) -> Invalid:
@@ -136,13 +192,18 @@ def _truncated_or_damaged(detail: str) -> Invalid:
 
 
 def squash(image: Image.Image, size: int) -> Pixels:
-    profile = image.info.get("icc_profile")
-    if image.has_transparency_data:
-        image = _on_white(image)
-    elif image.mode != "RGB" and not (profile and image.mode == "CMYK"):
-        image = image.convert("RGB")
     # Colours are converted after shrinking, when that costs next to nothing.
-    return np.asarray(to_srgb(image.resize((size, size), Image.Resampling.BICUBIC), profile))
+    small = _in_colour(image).resize((size, size), Image.Resampling.BICUBIC)
+    return np.asarray(to_srgb(small, image.info.get("icc_profile")))
+
+
+def _in_colour(image: Image.Image) -> Image.Image:
+    """Opaque, and in RGB unless its colour profile needs it in CMYK."""
+    if image.has_transparency_data:
+        return _on_white(image)
+    if image.mode == "RGB" or (image.mode == "CMYK" and image.info.get("icc_profile")):
+        return image
+    return image.convert("RGB")
 
 
 def _on_white(image: Image.Image) -> Image.Image:
