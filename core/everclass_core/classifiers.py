@@ -251,5 +251,14 @@ class Classifiers:
             yield hold
 
 
+def siblings_of(settings: Settings) -> Iterator[Store]:
+    """Yields the stores of the deployment's other classifiers, the default one's first."""
+    home = Settings.model_construct(**dict(settings) | {"namespace": home_of(settings)})
+    classifiers = Classifiers(home)
+    for each in classifiers.all().values():
+        if each.name != settings.namespace:
+            yield Store(classifiers.settings_of(each))
+
+
 def _taken(name: str) -> Conflict:
     return Conflict("classifier_exists", f"There is a classifier {name} already: choose another.")

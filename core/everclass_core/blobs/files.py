@@ -72,6 +72,19 @@ class Blobs:
         self._keep(_name(digest), data)
         return digest
 
+    def link(self, source: "Blobs", digest: str) -> None:
+        """Lets a blob share the disk space of `source`'s, where the file system can do that."""
+        ours, theirs = self._path(digest), source._path(digest)
+        if ours and theirs:
+            with suppress(OSError):
+                ours.parent.mkdir(parents=True, exist_ok=True)
+                os.link(theirs, ours)
+
+    def _path(self, digest: str) -> Path | None:
+        if not isinstance(self._store, LocalStore) or not self._store.prefix:
+            return None
+        return self._store.prefix / self.prefix / _name(digest)
+
     def get(self, digest: str) -> bytes:
         if (data := self.find(digest)) is None:
             raise DamagedBlob(digest, f"{self.prefix}/{_name(digest)}")

@@ -46,6 +46,13 @@ class Store(Blobs):
         self.index.pins.pin(digest_of(data))
         return super().put(data)
 
+    def take(self, source: Blobs, digest: str) -> None:
+        """Copies a blob from another store. In one folder, the copy takes no room."""
+        data = source.get(digest)
+        self.verify_lately()
+        self.link(source, digest)
+        self.put(data)
+
     def delete(self, digest: str) -> None:
         self.verify_lately()
         super().delete(digest)
