@@ -1,10 +1,13 @@
 """Failures that a user can act on. Each message says what to do next."""
 
+from collections.abc import Mapping
+
 
 class EverclassError(Exception):
     """Carries the `code` and HTTP `status` under which the API reports it."""
 
     status = 400
+    details: Mapping[str, object] = {}  # further fields of the API's error
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)

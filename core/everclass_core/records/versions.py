@@ -31,6 +31,7 @@ class Base(Record):
     learner_weights: str
     top_onnx: str
     export_error: float
+    dropped_head: int = 0  # of a start: the classes of a trained head in its weights file
     head: str | None = None  # the phase's own, with a row for each of `classes`
     phases: int = 0
     classes: list[int] = []

@@ -29,6 +29,7 @@ _BY_PATH: dict[Need, re.Pattern[str]] = {
     "any key": re.compile(r"/v2/?"),
     "classify": re.compile(r"/v1/(classify|console/thumbnail|console/caller)/?|/v2/.*"),
     "feedback": re.compile(r"/v1/feedback/?"),
+    "read": re.compile(r"/v1/console/gone"),
     "owner": re.compile(r"/v1/keys(/.*)?"),
 }
 _CLASSIFIERS = re.compile(r"/v1/classifiers(/.*)?")

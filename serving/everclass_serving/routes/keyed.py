@@ -13,6 +13,7 @@ from everclass_serving.routes import (
     held,
     images,
     jobs,
+    keys,
     metadata,
     models,
     review,
@@ -25,5 +26,6 @@ MANAGING = [
     *(each.router for each in (batches, jobs, held, models, classes, images, control)),
     *(each.router for each in (review, suspects, evidence, threshold, metadata, download)),
     candidates.router,
+    keys.router,
     health.status_router,
 ]

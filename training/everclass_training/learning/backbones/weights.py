@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import timm
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
@@ -39,13 +41,8 @@ _TRANSFORMERS_TO_TIMM = {
 
 def weight_source(spec: BackboneSpec, timms_repository: str | None) -> dict[str, Any] | None:
     """timm's `pretrained_cfg_overlay` for these weights; None leaves the choice to timm."""
-    if spec.weights.startswith(HUB_PREFIX):
-        repository, _, revision = spec.weights.removeprefix(HUB_PREFIX).partition("@")
-        path = _download(repository, revision or None)
-    elif spec.weights != "pretrained":
-        path = Path(spec.weights)
-        if not path.is_file():
-            raise Invalid("no_weights", f"There is no weights file {path}: fix backbone.weights.")
+    if spec.weights != "pretrained":
+        path = _named_file(spec.weights)
     elif (usual := _AUTHORS_REPOSITORIES.get(spec.name, timms_repository or "")) in _REVISIONS:
         path = _download(usual, _REVISIONS[usual])
     else:
@@ -55,6 +52,29 @@ def weight_source(spec: BackboneSpec, timms_repository: str | None) -> dict[str,
         if "embeddings.cls_token" in state:
             return {"state_dict": _from_transformers(state)}
     return {"file": str(path), "custom_load": path.suffix == ".npz"}
+
+
+def classes_in_head(spec: BackboneSpec) -> int:
+    """The classes of the trained head in weights that a recipe names, which are not served."""
+    if spec.weights in ("pretrained", "random"):
+        return 0
+    path = _named_file(spec.weights)
+    config = timm.get_pretrained_cfg(spec.name)
+    state = np.load(path) if path.suffix == ".npz" else timm.models.load_state_dict(str(path))
+    layers = (config.classifier if config else None) or ()
+    # A bias has a number for each class, whichever way round its weights are stored.
+    names = [f"{each}.bias" for each in ([layers] if isinstance(layers, str) else layers)]
+    names += [name.replace(".bias", ".weight") for name in names] + ["head/bias"]
+    return next((len(state[name]) for name in names if name in state), 0)
+
+
+def _named_file(weights: str) -> Path:
+    if weights.startswith(HUB_PREFIX):
+        repository, _, revision = weights.removeprefix(HUB_PREFIX).partition("@")
+        return _download(repository, revision or None)
+    if not Path(weights).is_file():
+        raise Invalid("no_weights", f"There is no weights file {weights}: fix backbone.weights.")
+    return Path(weights)
 
 
 def _download(repository: str, revision: str | None) -> Path:
