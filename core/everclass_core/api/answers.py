@@ -1,10 +1,13 @@
 """The HTTP API's answers, shared by the service and the client. Batches and jobs go as stored."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from functools import partial
+from operator import is_
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
+from everclass_core.api.boxes import Box
 from everclass_core.records.catalog import Batch, Source
 from everclass_core.records.readiness import Readiness
 from everclass_core.records.record import Record
@@ -19,6 +22,8 @@ MISSING_LIST = ".missing"
 
 Metadata = dict[str, Any]
 Outputs = Literal["all", "basic", "numeric"]
+_Asked = Annotated[Item | None, Field(exclude_if=partial(is_, None))]
+"""A field that an answer has only if the request asks for it."""
 
 
 class Page(Record, Generic[Item]):
@@ -30,6 +35,14 @@ class Guess(Record):
     class_id: int
     label: str
     confidence: float
+
+
+class SimilarImage(Record):
+    id: str
+    name: str
+    class_id: int
+    label: str
+    similarity: float = Field(description="The cosine between the two embeddings.")
 
 
 class Prediction(Guess):
@@ -44,11 +57,26 @@ class Prediction(Guess):
         description="It is not `unknown`, and reaches the default floor or the threshold set."
     )
     metadata: Metadata = Field(description="Its class's.")
+    box: _Asked[Box] = Field(default=None, description="With `box`: the region.")
+    similar: _Asked[list[SimilarImage]] = Field(
+        default=None, description="With `explain`: the nearest stored images."
+    )
+    embedding: _Asked[list[float]] = Field(
+        default=None, description="With `embedding`: of unit length."
+    )
 
 
 class Classification(Record):
     model_version: int
     predictions: list[Prediction]
+    embedding_space: _Asked[str] = Field(
+        default=None,
+        description="With `embedding`: it compares with those of the versions in `GET /v1/models` "
+        "that have the same.",
+    )
+    also: _Asked[dict[str, "Classification"]] = Field(
+        default=None, description="Other classifiers' answers, by name."
+    )
 
 
 class ModelInfo(Record):
@@ -61,6 +89,7 @@ class ModelInfo(Record):
     accuracy: Accuracies
     feedback: Accuracies = Field(description="From the feedback that this version answered.")
     calibration: Calibration
+    embedding_space: str = Field(default="", description="Versions that share it embed alike.")
     retired: bool = Field(description="Its weights are no longer kept.")
     rejected: str | None = Field(description="Why the gate did not promote it.")
     created_at: datetime

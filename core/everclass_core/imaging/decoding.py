@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
+from everclass_core.api.boxes import Box
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.imaging import avif_alpha, bit_depth, jpeg_ending
 from everclass_core.imaging.colour_profiles import to_srgb
@@ -17,8 +18,6 @@ from everclass_core.process.budget import Budget
 
 Pixels = NDArray[np.uint8]
 """RGB, shaped (size, size, 3), or (n, size, size, 3) for several images."""
-Box = tuple[int, int, int, int]
-"""Left, top, right and bottom, in pixels of the upright image. The last two lie outside it."""
 
 # Pillow would otherwise try all of its decoders, and the one for EPS runs Ghostscript.
 FORMATS = {

@@ -152,6 +152,14 @@ class VersionHead:
             positions = self.probabilities(embeddings).argmax(axis=1)
         return positions
 
+    def among(self, positions: Indices) -> Self:
+        """The head with the means of only some classes, for `familiarity` to those."""
+        layer, rows = self.layer, np.isin(self.columns, positions)
+        whitened = layer.whitened and replace(
+            layer.whitened, directions=layer.whitened.directions[rows]
+        )
+        return replace(self, layer=replace(layer, means=layer.means[rows], whitened=whitened))
+
     def familiarity(self, embeddings: Floats) -> Floats:
         """The cosine to the nearest class mean, plain or whitened and lifted, whichever is lower.
 

@@ -7,6 +7,9 @@ from pydantic import Field
 
 from everclass_core.records.record import Record, utc_now
 
+Pair = Literal["both", "lost", "gained", "neither"]
+"""Which got a photo right: `lost` if only the live version, `gained` if only the one on trial."""
+
 
 class Accuracy(Record):
     value: float
@@ -45,6 +48,8 @@ class CheckedAnswer(GivenAnswer):
     true_class_id: int
     age: Literal["old", "new"]  # of the true class, in that version
     right: bool
+    trial: int | None = None  # the one in which it counts
+    pair: Pair | None = None
     checked_at: datetime = Field(default_factory=utc_now)
 
 

@@ -23,27 +23,39 @@ SAMPLED_SHARE = 0.05
 
 _KEYS = (
     *("images", "embeddings", "priorities", "sample", "expiries", "totals", "sizes"),
-    *("rejections", "departed", "erased"),
+    *("rejections", "departed", "erased", "differences", "taught"),
 )
 _IDS_AT_A_TIME = 1000
 
 _REMOVE = """
 local images, embeddings, priorities, sample, expiries, totals, sizes = unpack(KEYS)
-local rejections, departed, erased = unpack(KEYS, 8)
+local rejections, departed, erased, differences = unpack(KEYS, 8)
 local removed = {}
 local function remove(id)
   local size = redis.call('HGET', sizes, id)
   if not size then return end
   redis.call('HINCRBY', totals, 'bytes', '-' .. size)
   redis.call('HINCRBY', totals, 'changes', 1)
-  for _, key in ipairs({images, embeddings, sizes, rejections}) do redis.call('HDEL', key, id) end
+  for _, key in ipairs({images, embeddings, sizes, rejections, differences}) do
+    redis.call('HDEL', key, id)
+  end
   for _, key in ipairs({priorities, sample, expiries}) do redis.call('ZREM', key, id) end
   redis.call('SETBIT', departed, tonumber(id:sub(1, 6), 16), 1)
   table.insert(removed, id)
 end
 """
 
-_FORGET = _REMOVE + "for _, id in ipairs(ARGV) do remove(id) end return removed"
+# A taught image's embedding stays for a moment, so that a worker need not compute it.
+_FORGET = f"""{_REMOVE}
+for at = 2, #ARGV do
+  local id, key = ARGV[at], KEYS[12] .. ':' .. ARGV[at]
+  local embedding = redis.call('HGET', embeddings, id)
+  if ARGV[1] == '0' then redis.call('DEL', key)
+  elseif embedding then redis.call('SET', key, embedding, 'EX', 600) end
+  remove(id)
+end
+return removed
+"""
 
 # The latest sampled images are spared, however dull they are.
 _ADD = (
@@ -91,6 +103,15 @@ end
 return count
 """
 
+# Sets fields of the hash KEYS[2], for those images that are still kept.
+_SET_IF_KEPT = """
+for at = 1, #ARGV, 2 do
+  if redis.call('HEXISTS', KEYS[1], ARGV[at]) == 1 then
+    redis.call('HSET', KEYS[2], ARGV[at], ARGV[at + 1])
+  end
+end
+"""
+
 _RESCORE = """
 for at = 1, #ARGV, 3 do
   if redis.call('ZSCORE', KEYS[3], ARGV[at]) then
@@ -120,7 +141,8 @@ class ReviewQueue:
         self._keys = [prefix + name for name in _KEYS]
         self._images, self._embeddings, self._priorities = self._keys[:3]
         self._sample, self._expiries, self._totals = self._keys[3:6]
-        self._rejections, self._departed, self._erased = self._keys[7:10]
+        self._rejections, self._departed, self._erased, self._differences = self._keys[7:11]
+        self._taught = self._keys[11]
 
     def __len__(self) -> int:
         return int(self._redis.hlen(self._images))
@@ -145,9 +167,9 @@ class ReviewQueue:
         floor, evicted = self._run(_ADD, arguments)
         return float(floor), evicted
 
-    def remove(self, ids: Collection[str]) -> list[str]:
-        """Returns those that were there."""
-        return [each for some in _in_parts(ids) for each in self._run(_FORGET, some)]
+    def remove(self, ids: Collection[str], *, taught: bool = False) -> list[str]:
+        """Returns those that were there. Of `taught` ones, a worker may have the embeddings."""
+        return [id for some in _in_parts(ids) for id in self._run(_FORGET, [int(taught), *some])]
 
     def reject(self, ids: Collection[str], class_id: int) -> int:
         """Notes that images are not of a class, for as long as they are kept. Counts those."""
@@ -157,9 +179,22 @@ class ReviewQueue:
         rejections = self._redis.hgetall(self._rejections)
         return [id for id in self.ids() if f",{class_id}," not in rejections.get(id, "")]
 
-    def bar(self, id: str) -> None:
-        """The image is not added again, not even by a process that has already classified it."""
-        self._redis.sadd(self._erased, id)
+    def renew(self, images: Collection[KeptImage]) -> None:
+        """Replaces the records of kept images that have had another answer."""
+        self._set_if_kept(self._images, {each.id: each.model_dump_json() for each in images})
+
+    def note_differences(self, trial: int, changes: Mapping[str, str]) -> None:
+        """Notes how a trial's answer to images differed, for as long as they are kept."""
+        self._set_if_kept(self._differences, {id: f"{trial}/{x}" for id, x in changes.items()})
+
+    def differences(self, trial: int) -> dict[str, str]:
+        notes = ((id, *x.split("/")) for id, x in self._redis.hgetall(self._differences).items())
+        return {id: change for id, number, change in notes if int(number) == trial}
+
+    def bar(self, *ids: str) -> None:
+        """They are not added again, not even by a process that has already classified them."""
+        if ids:
+            self._redis.sadd(self._erased, *ids)
 
     def barred(self, ids: Sequence[str]) -> set[str]:
         return set(compress(ids, self._redis.smismember(self._erased, ids) if ids else ()))
@@ -190,14 +225,14 @@ class ReviewQueue:
         return kept
 
     def embeddings(
-        self, version: Version, ids: Collection[str], *, any_top: bool = False
+        self, version: Version, ids: Collection[str], *, any_top: bool = False, taught: bool = False
     ) -> dict[str, Floats]:
         """The images' embeddings in the space of `version` or, with `any_top`, of its trunk."""
         space = embedding_space(version)
         wanted = version.trunk_onnx[:8] if any_top else space
         return {
             id: np.frombuffer(base64.b64decode(text[len(space) :]), np.float16).astype(np.float32)
-            for id, text in self._read(self._embeddings, ids)
+            for id, text in self._read(self._embeddings, ids, taught=taught)
             if text.startswith(wanted)
         }
 
@@ -211,10 +246,21 @@ class ReviewQueue:
                 _RESCORE, [x for id in some for x in (id, priorities[id], packed.get(id, ""))]
             )
 
-    def _read(self, key: str, ids: Collection[str]) -> Iterator[tuple[str, str]]:
+    def _read(
+        self, key: str, ids: Collection[str], *, taught: bool = False
+    ) -> Iterator[tuple[str, str]]:
         for some in _in_parts(ids):
-            texts = zip(some, self._redis.hmget(key, some), strict=True)
+            found = self._redis.hmget(key, some)
+            if taught:  # second, since an embedding moves there
+                moved = self._redis.mget(f"{self._taught}:{id}" for id in some)
+                found = [own or other for own, other in zip(found, moved, strict=True)]
+            texts = zip(some, found, strict=True)
             yield from ((id, text) for id, text in texts if text is not None)
+
+    def _set_if_kept(self, key: str, texts: Mapping[str, str]) -> None:
+        for some in _in_parts(texts):
+            pairs = (each for id in some for each in (id, texts[id]))
+            self._redis.eval(_SET_IF_KEPT, 2, self._images, key, *pairs)
 
     def _run(self, script: str, arguments: Sequence[Any]) -> Any:
         return self._redis.eval(script, len(self._keys), *self._keys, *arguments)

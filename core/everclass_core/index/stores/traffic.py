@@ -1,8 +1,9 @@
 """What requests add up to. It is written beside the catalog, and never in a transaction."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from everclass_core.records.record import utc_now
@@ -12,18 +13,27 @@ from everclass_core.records.versions import Version
 COUNTED = "counted:"
 
 _SPOT_CHECKS, _SPOT_CHECKS_OF_A_CLASS, _SPOT_CHECK_AGE = 1000, 20, timedelta(days=30)
+_FEEDBACK_AGE = timedelta(days=30)  # for so long, more feedback on a photo corrects the earlier
 
-# It takes back what the photo counted as before, so it may also be sent twice.
-_COUNT_FEEDBACK = """
+_TAKE_BACK = """
 local photos, spot_checks = unpack(KEYS)
-local id, text, is_spot_check, prefix = unpack(ARGV)
+local prefix, id, text, is_spot_check = unpack(ARGV)
 local function count(text, by)
   local it = cjson.decode(text)
   local field = it.age .. (it.right and ':right' or ':wrong')
   redis.call('HINCRBY', prefix .. 'version:' .. it.model_version .. ':feedback', field, by)
+  if type(it.pair) == 'string' then
+    redis.call('HINCRBY', prefix .. 'trial:' .. it.trial, it.pair, by)
+  end
 end
 local former = redis.call('HGET', photos, id)
 if former then count(former, -1) end
+"""
+
+_FORGET_FEEDBACK = _TAKE_BACK + "redis.call('HDEL', photos, id) redis.call('HDEL', spot_checks, id)"
+
+# It takes back what the photo counted as before, so it may also be sent twice.
+_COUNT_FEEDBACK = f"""{_TAKE_BACK}
 count(text, 1)
 redis.call('HSET', photos, id, text)
 if is_spot_check == '1' or redis.call('HEXISTS', spot_checks, id) == 1 then
@@ -47,10 +57,26 @@ class Traffic:
 
     def count_feedback(self, checked: CheckedAnswer, *, spot_check: bool = False) -> None:
         """Counts the photo once: this replaces any earlier feedback on it."""
-        arguments = checked.id, checked.model_dump_json(), int(spot_check), self._prefix
+        arguments = self._prefix, checked.id, checked.model_dump_json(), int(spot_check)
         self._redis.eval(_COUNT_FEEDBACK, 2, self._photos, self._spot_checks, *arguments)
         if spot_check and (old := self._all_spot_checks()[_SPOT_CHECKS:]):
             self._redis.hdel(self._spot_checks, *(each.id for each in old))
+
+    def forget_feedback(self, image: str) -> None:
+        """Deletes the record of a photo's feedback, and takes it out of the counts."""
+        self._redis.eval(_FORGET_FEEDBACK, 2, self._photos, self._spot_checks, self._prefix, image)
+
+    def prune_feedback(self) -> None:
+        """Deletes the old records of photos. What they added to the counts stays."""
+        since = utc_now() - _FEEDBACK_AGE
+        for key in (self._photos, self._spot_checks):
+            old = (
+                id
+                for id, text in self._redis.hscan_iter(key, count=1000)
+                if CheckedAnswer.model_validate_json(text).checked_at < since
+            )
+            while ids := list(islice(old, 1000)):
+                self._redis.hdel(key, *ids)
 
     def feedback_on(self, image: str) -> CheckedAnswer | None:
         text = self._redis.hget(self._photos, image)
@@ -102,6 +128,22 @@ class Traffic:
             for each in version.classes
             if not sums[f"answers:{each.id}"]
         }
+
+    def count_trial(self, trial: int, counts: Mapping[str, int]) -> None:
+        """Adds to `answered`, to `agreed`, and to a `LIVE:TRIAL` of two class ids that differed."""
+        writes = self._redis.pipeline()
+        for name, count in counts.items():
+            writes.hincrby(f"{self._prefix}trial:{trial}", name, count)
+        writes.execute()
+
+    def trial_counts(self, trial: int) -> Counter[str]:
+        """What `count_trial` has added up, and the photos with feedback by their `Pair`."""
+        stored = self._redis.hgetall(f"{self._prefix}trial:{trial}")
+        return Counter({name: int(text) for name, text in stored.items()})
+
+    def lost_and_gained(self, trial: int) -> tuple[int, int]:
+        lost, gained = self._redis.hmget(f"{self._prefix}trial:{trial}", "lost", "gained")
+        return int(lost or 0), int(gained or 0)
 
     def _all_spot_checks(self) -> list[CheckedAnswer]:
         checks = map(CheckedAnswer.model_validate_json, self._redis.hvals(self._spot_checks))
