@@ -53,6 +53,8 @@ class Settings(BaseSettings):
     shutdown_seconds: PositiveInt = 5
     service_processes: NonNegativeInt = Field(default=0, validate_default=True)
     max_waiting_requests: PositiveInt = 128
+    loaded_tops: PositiveInt = 32
+    idle_seconds: PositiveFloat = 600
     max_upload_bytes: PositiveInt = 20 * GIB
     max_unpacked_bytes: PositiveInt = 40 * GIB
     max_entries: PositiveInt = 500_000

@@ -12,8 +12,6 @@ WORKER = "worker"
 acting_key = ContextVar[str | None]("acting_key", default=None)
 """The name of the key that the request in hand came with."""
 
-_ENTRIES_AT_A_TIME = 100
-
 
 def record(
     tx: Transaction,
@@ -57,7 +55,5 @@ def notify(tx: Transaction, notification: Notification) -> None:
 
 def once_live(state: State) -> Iterator[int]:
     """Versions in the order in which they went live, the latest first."""
-    numbers = range(len(state.log), 0, -1)
-    for at in range(0, len(numbers), _ENTRIES_AT_A_TIME):
-        entries = state.log.many(numbers[at : at + _ENTRIES_AT_A_TIME]).values()
-        yield from (entry.version for entry in entries if entry.version is not None)
+    entries = state.log.each(range(len(state.log), 0, -1), at_a_time=200)
+    return (entry.version for _, entry in entries if entry.version is not None)

@@ -65,6 +65,9 @@ class AccessControl:
         if scope["type"] == "http":
             scope.setdefault("classifier", self._settings.namespace)
             needed = role_needed(scope["method"], scope["path"])
+            if needed == "anyone" and scope["path"].startswith("/v2/models/"):
+                # A stranger's probe must not tell which other classifiers there are.
+                needed = needed if scope["classifier"] == self._settings.namespace else "classify"
             try:
                 caller = await self._identify(scope, needed)
                 caller.require(needed, scope["classifier"])

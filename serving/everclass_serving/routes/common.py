@@ -49,12 +49,11 @@ class Paging:
     ) -> tuple[list[Row], str | None]:
         """As `of`, for the rows that are wanted. A long search gives a short page and a cursor."""
         remaining, found = self._remaining(len(table)), list[Row]()
-        for start in range(0, min(len(remaining), _MAX_ROWS_SEARCHED), 1000):
-            for number, row in table.many(remaining[start : start + 1000]).items():
-                if wanted(row):
-                    if len(found) == self._limit:
-                        return found, str(number)
-                    found.append(row)
+        for number, row in table.each(remaining[:_MAX_ROWS_SEARCHED], self._limit + 100):
+            if wanted(row):
+                if len(found) == self._limit:
+                    return found, str(number)
+                found.append(row)
         rest = remaining[_MAX_ROWS_SEARCHED:]
         return found, str(rest[0]) if rest else None
 

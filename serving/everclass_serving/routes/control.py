@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request
 from everclass_core.api.answers import Page, Status
 from everclass_core.classifiers import Classifiers
 from everclass_core.index.actions import control
+from everclass_core.index.actions.keys import KEY_ACTIONS
 from everclass_core.process.broker import wake_worker
 from everclass_core.records.jobs import Job, Lane, Rebuild
 from everclass_core.records.log import LogEntry
@@ -45,6 +46,7 @@ def rebuild(request: Request, context: Ctx, actor: Actor, body: Rebuild | None =
 
 @router.get("/log")
 def get_log(
+    request: Request,
     context: Ctx,
     paging: Paged,
     key: Annotated[str | None, Query(description="A key's name.")] = None,
@@ -55,14 +57,13 @@ def get_log(
     until: datetime | None = None,
 ) -> Page[LogEntry]:
     """Every upload, feedback, promotion and operator's action, or those that match all filters."""
-    if not any((key, action, actor, image, since, until)):
-        entries, cursor = paging.of(context.index.log)
-        return Page(items=entries, next=cursor)
+    sees_keys = caller_of(request.scope).is_owner  # they may be other classifiers'
     since, until = (at and at.replace(tzinfo=at.tzinfo or UTC) for at in (since, until))
 
     def wanted(entry: LogEntry) -> bool:
         return (
-            (not key or entry.key == key)
+            (sees_keys or entry.action not in KEY_ACTIONS)
+            and (not key or entry.key == key)
             and (not action or entry.action == action)
             and (actor or "").casefold() in entry.actor.casefold()
             and (entry.image or "").startswith(image or "")

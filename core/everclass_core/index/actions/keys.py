@@ -11,6 +11,7 @@ from everclass_core.index.transactions.schema import Transaction
 from everclass_core.records.keys import KeyInfo, NewKey, StoredKey
 
 PREFIX = "evk_"
+KEY_ACTIONS = ("create-key", "revoke-key")
 MAX_KEYS = 10_000  # every service process holds them all
 
 
@@ -69,5 +70,4 @@ def _mark_changed(tx: Transaction) -> None:
 
 
 def _logged(key: KeyInfo) -> dict[str, str]:
-    """Leaves out the key's classifiers, since readers of this log may not know of them."""
-    return {"role": key.role}
+    return {"role": key.role, "classifiers": ", ".join(key.classifiers)}

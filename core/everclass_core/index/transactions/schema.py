@@ -18,6 +18,7 @@ from everclass_core.records.jobs import Job, Lane, Progress
 from everclass_core.records.keys import StoredKey
 from everclass_core.records.log import LogEntry, Notification
 from everclass_core.records.scores import Evaluation
+from everclass_core.records.trials import Trial
 from everclass_core.records.versions import Base, Version
 
 
@@ -55,6 +56,7 @@ class State:
             keys, "notifications", Notification, "notification"
         )
         self.metadata = Table[int, ClassMetadata](keys, "metadata", ClassMetadata, "class")
+        self.trials = Table[int, Trial](keys, "trials", Trial, "trial")
         self.keys = Table[str, StoredKey](keys, "keys", StoredKey, "key")
         self.keys_revision = Value(keys, "keys-revision", str)
         self.identity = Value(keys, "identity", str)
@@ -84,6 +86,10 @@ class State:
     def live_version(self) -> Version | None:
         number = self.current.get()
         return None if number is None else self.versions[number]
+
+    def running_trial(self) -> Trial | None:
+        latest = self.trials.find(len(self.trials))
+        return latest if latest and latest.state == "running" else None
 
     def working_base(self, live: Version | None) -> Base | None:
         """What learning goes on from: the live version's base or, before any, the start."""

@@ -116,6 +116,10 @@ class Table(Generic[Key, Row]):
         """The rows that exist, in the order asked for."""
         return dict(self._parsed(self.as_json(keys)))
 
+    def each(self, keys: Iterable[Key], at_a_time: int) -> Iterator[tuple[Key, Row]]:
+        """Yields the rows that exist, reading no further than is asked for."""
+        return self._parsed(self.as_json(keys, at_a_time))
+
     def as_json(self, keys: Iterable[Key], at_a_time: int = 5000) -> Iterator[tuple[Key, str]]:
         """Yields the rows that exist, without parsing them."""
         remaining = iter(keys)
