@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from everclass_core.inference.engine import Graph
 from everclass_core.inference.loading import LoadedModel
 from tests.support.pictures import COLOURS, shades
 from tests.support.processes import eventually
@@ -29,19 +30,19 @@ def test_an_answer_does_not_depend_on_what_waits_beside_it(
         def ask(file):
             return http.post(f"{client.url}/v1/classify", content=file).json()
 
-        alone, sizes, embed = [ask(file) for file in FILES], [], LoadedModel.embed
+        alone, sizes, feed = [ask(file) for file in FILES], [], Graph.feed
         queue, bad_one_answered = client.context.classifier._queue, threading.Event()
 
-        def once_all_have_come(model, pixels, wide=False):
-            eventually(lambda: sizes or len(pixels) + len(queue._decoded) == len(FILES) - 1)
+        def once_all_have_come(trunk, top, pixels, wide=False):
+            eventually(lambda: sizes or len(pixels) + len(queue._for_gpu) == len(FILES) - 1)
             assert bad_one_answered.wait(60)
             sizes.append(len(pixels))
-            return embed(model, pixels, wide=wide)
+            return feed(trunk, top, pixels, wide=wide)
 
-        monkeypatch.setattr(LoadedModel, "embed", once_all_have_come)
+        monkeypatch.setattr(Graph, "feed", once_all_have_come)
         with ThreadPoolExecutor(len(FILES)) as clients:
             good = clients.map(ask, FILES[:-1])
-            eventually(lambda: len(queue._unanswered) == len(FILES) - 1)
+            eventually(lambda: queue._backlog == len(FILES) - 1)
             bad = ask(FILES[-1])
             bad_one_answered.set()
     assert [*good, bad] == alone

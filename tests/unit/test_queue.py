@@ -8,39 +8,52 @@ import pytest
 from PIL import Image
 
 from everclass_core.errors import Invalid
+from everclass_core.imaging.decoding import decode
 from everclass_core.inference.engine import Engine
 from everclass_core.inference.loading import LoadedModel
 from everclass_core.process import service_size
 from everclass_core.process.machine import usable_cores
 from everclass_core.settings import Settings
 from everclass_serving.inference import queue as queue_module
-from everclass_serving.inference.queue import InferenceQueue
+from everclass_serving.inference.queue import InferenceQueue, Shadow
 from tests.support.pictures import encode
 from tests.support.processes import eventually
 from tests.support.state import IDENTITY
 from tests.unit.test_engine import dynamic_int8
 
 
-class Recorder:
-    """A model whose embedding is an image's one pixel plus `offset`; it runs while `go` is set."""
+class Stage:
+    """A graph that adds `offset` to an image's first value; it runs while `go` is set."""
 
-    version = SimpleNamespace(preprocessing=SimpleNamespace(size=1))
-    head = SimpleNamespace(probabilities=np.negative, familiarity=np.negative)
-
-    def __init__(self, batch_size=1, offset=0, broken=False, held=False, parallel=None):
-        self.parallel = batch_size == 1 if parallel is None else parallel
-        self.batch_size, self._offset, self._broken = batch_size, offset, broken
+    def __init__(self, offset=0, broken=False, held=False):
+        self._offset, self._broken = offset, broken
         self.sizes, self.wide, self.go = [], [], threading.Event()
         if not held:
             self.go.set()
 
-    def embed(self, pixels, wide=False):
-        self.sizes.append(len(pixels))
+    def __call__(self, batch, wide=False):
+        self.sizes.append(len(batch))
         self.wide.append(wide)
         assert self.go.wait(60)
         if self._broken:
             raise RuntimeError("out of memory")
-        return pixels.reshape(len(pixels), -1)[:, :1].astype(np.float32) + self._offset
+        return batch.reshape(len(batch), -1)[:, :1].astype(np.float32) + self._offset
+
+    def feed(self, top, batch, wide=False):
+        return top(self(batch, wide), wide)
+
+
+class Recorder:
+    """A model whose embedding is an image's one pixel plus `offset`."""
+
+    head = SimpleNamespace(probabilities=np.negative, familiarity=np.negative)
+
+    def __init__(self, batch_size=1, held=False, parallel=None, on=None, top=None, size=1, **own):
+        self.version = SimpleNamespace(preprocessing=SimpleNamespace(size=size))
+        self.parallel = batch_size == 1 if parallel is None else parallel
+        self.batch_size = batch_size
+        self.trunk, self.top = on.trunk if on else Stage(held=held), top or Stage(**own)
+        self.sizes, self.wide, self.go = self.trunk.sizes, self.trunk.wide, self.trunk.go
 
 
 def grey(*values):
@@ -52,11 +65,11 @@ def answers(queue, *requests, ahead=None, until=lambda: True, cancelled=()):
     ahead = ahead or Recorder()
 
     async def ask():
-        first = queue.put(ahead, grey(0))
+        first = queue.put([ahead], grey(0))
         if ahead.go.is_set():
             await first[0]
         eventually(lambda: ahead.sizes)
-        results = [each for request in requests for each in queue.put(*request)]
+        results = [each for model, files in requests for each in queue.put([model], files)]
         for at in cancelled:
             results.pop(at).cancel()
         await asyncio.to_thread(eventually, until)
@@ -64,8 +77,23 @@ def answers(queue, *requests, ahead=None, until=lambda: True, cancelled=()):
         return (await asyncio.gather(*first, *results))[1:]
 
     found = asyncio.run(ask())
-    assert not queue._unanswered
-    return [type(each) if isinstance(each, Exception) else each.embedding.item() for each in found]
+    eventually(lambda: not queue._backlog)
+    return [type(each) if isinstance(each, Exception) else values(each)[0][0] for each in found]
+
+
+def values(outputs):
+    return [[each.embedding.item() for each in regions] for regions in outputs]
+
+
+def ask(queue, models, files, **options):
+    async def all_of_them():
+        return await asyncio.gather(*queue.put(models, files, **options))
+
+    return [values(each) for each in asyncio.run(all_of_them())]
+
+
+def three_regions(data, size, max_pixels):
+    return [decode(data, size) + step for step in range(3)]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +111,7 @@ def test_an_image_gets_all_cores_only_if_some_would_idle(cores, images, loading,
 def test_a_batch_takes_what_was_decoded_meanwhile_up_to_the_model_s_size():
     queue, model, busy = InferenceQueue(1, 1, 100), Recorder(32), Recorder(32, held=True)
     request = model, grey(*range(35))
-    assert answers(queue, request, ahead=busy, until=lambda: len(queue._decoded) == 35) == [
+    assert answers(queue, request, ahead=busy, until=lambda: len(queue._for_gpu) == 35) == [
         *range(35)
     ]
     assert (busy.sizes, model.sizes) == ([1], [32, 3])
@@ -114,13 +142,82 @@ def test_a_cpu_batches_only_small_images_whose_answers_stay_the_same(size, top, 
     assert (model.parallel, model.batch_size) == (True, batch_size)
 
 
-def test_a_batch_holds_one_version_and_its_failure_spares_the_next():
+def test_a_batch_holds_all_models_of_a_trunk_and_a_broken_top_spares_the_others():
     queue, busy = InferenceQueue(1, 1, 100), Recorder(32, held=True)
-    old, new = Recorder(32, broken=True), Recorder(32, offset=100)
+    old, new = Recorder(32, on=busy, broken=True), Recorder(32, on=busy, offset=100)
     requests = (old, grey(0, 1)), (new, [*grey(2), b"text", *grey(3)])
-    found = answers(queue, *requests, ahead=busy, until=lambda: len(queue._decoded) == 4)
+    found = answers(queue, *requests, ahead=busy, until=lambda: len(queue._for_gpu) == 4)
     assert found == [RuntimeError, RuntimeError, 102, Invalid, 103]
-    assert (old.sizes, new.sizes) == ([2], [2])
+    assert (busy.sizes, old.top.sizes, new.top.sizes) == ([1, 4], [2], [2])
+
+
+@pytest.mark.parametrize("batch_size", [1, 32], ids=["cpu", "gpu"])
+def test_regions_fan_out_with_one_pass_of_each_trunk_and_each_top(batch_size):
+    live = Recorder(batch_size)
+    quick = Recorder(batch_size, on=live, top=live.top)
+    other, larger = Recorder(batch_size, on=live, offset=100), Recorder(size=2, offset=200)
+    sizes = []
+
+    def read(data, size, max_pixels):
+        sizes.append(size)
+        return three_regions(data, size, max_pixels)
+
+    found = ask(InferenceQueue(2, 2, 100), [live, other, quick, larger], grey(10), read=read)
+    assert found == [[[10, 11, 12], [110, 111, 112], [10, 11, 12], [210, 211, 212]]]
+    assert sorted(sizes) == [1, 2]
+    assert [sum(each.sizes) for each in (live, live.top, other.top, larger)] == [3] * 4
+
+
+def test_a_busy_model_s_photos_take_turns_with_another_s():
+    busy, quiet, order = Recorder(), Recorder(), []
+    for model in busy, quiet:
+        model.head = SimpleNamespace(probabilities=np.negative)
+        model.head.familiarity = lambda rows: order.append(rows.item()) or rows
+    requests = (busy, grey(1, 2, 3, 4)), (quiet, grey(9))
+    answers(InferenceQueue(1, 1, 100), *requests, ahead=Recorder(held=True))
+    assert order == [1, 9, 2, 3, 4]
+
+
+@pytest.mark.parametrize("shares", ["top", "trunk", "nothing"])
+def test_a_shadow_computes_only_what_the_answer_did_not(shares):
+    live, reports = Recorder(), []
+    top = live.top if shares == "top" else Stage(offset=100)
+    model = Recorder(on=None if shares == "nothing" else live, top=top)
+    shadow = Shadow(model, lambda position, *both: reports.append((position, *values(both))))
+    ask(InferenceQueue(1, 1, 100), [live], grey(10, 20), read=three_regions, shadow=shadow)
+    eventually(lambda: len(reports) == 2)
+    step = 0 if shares == "top" else 100
+    assert reports[1] == (1, [20, 21, 22], [20 + step, 21 + step, 22 + step])
+    assert [sum(each.sizes) for each in (live, live.top, model, model.top)] == [6] * 4
+
+
+def test_a_shadow_that_is_stuck_delays_no_answer_and_is_dropped(monkeypatch):
+    monkeypatch.setattr(queue_module, "_MAX_SHADOWED", 2)
+    queue, live, reported = InferenceQueue(1, 1, 100), Recorder(), []
+    stuck = Recorder(on=live, top=Stage(held=True))
+    shadow = Shadow(stuck, lambda position, *_: reported.append(position))
+    assert ask(queue, [live], grey(*range(9)), shadow=shadow) == [[[n]] for n in range(9)]
+    ask(queue, [live], grey(0))
+    stuck.top.go.set()
+    eventually(lambda: not queue._shadowed)
+    assert reported == [0, 1]
+
+
+def test_a_gpu_gets_full_batches_while_photos_wait_to_be_decoded(monkeypatch):
+    monkeypatch.setattr(queue_module, "_PATIENCE_SECONDS", 60)
+    model = Recorder(8)
+    ask(InferenceQueue(1, 1, 100), [model], grey(*range(19)))
+    assert model.sizes == [8, 8, 3]
+
+
+def test_a_photo_that_is_slow_to_decode_does_not_hold_a_batch_back():
+    model = Recorder(8)
+
+    def read(data, size, max_pixels):
+        eventually(lambda: [data] == grey(1) or model.sizes)
+        return [decode(data, size)]
+
+    assert ask(InferenceQueue(2, 2, 100), [model], grey(1, 2), read=read) == [[[1]], [[2]]]
 
 
 def test_the_images_of_a_batch_are_decoded_side_by_side(monkeypatch):
@@ -139,7 +236,7 @@ def test_decoding_stays_only_a_little_ahead_of_the_batches(monkeypatch):
     monkeypatch.setattr(queue_module, "_MAX_DECODED", 4)
     queue, model, busy = InferenceQueue(1, 1, 100), Recorder(32), Recorder(32, held=True)
     found = answers(
-        queue, (model, grey(*range(99))), ahead=busy, until=lambda: len(queue._decoded) >= 3
+        queue, (model, grey(*range(99))), ahead=busy, until=lambda: len(queue._for_gpu) >= 3
     )
     assert (found, max(model.sizes) <= 4) == ([*range(99)], True)
 

@@ -3,6 +3,7 @@
 import functools
 import logging
 import threading
+import weakref
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
@@ -42,6 +43,7 @@ class Graph:
         self.on_cuda: bool = self.provider == CUDA
         self.batch_size = max(sizes, default=_CPU_BATCH_SIZE)
         """The most images that are worth gathering for one run."""
+        self._warmed: dict[int, Array] = {}
 
     def __call__(self, batch: Array, *, wide: bool = False) -> Array:
         session = self._wide if wide else self._narrow
@@ -54,12 +56,17 @@ class Graph:
         return _in_sizes(self._sizes, batch, functools.partial(self._feed_on_cuda, following))
 
     def warm(self, one: Array) -> Array:
-        """Runs every session at every fixed size, since the first such run is slow."""
-        for count in self._sizes[1:]:
-            self(one.repeat(count, axis=0))
-        if self._wide is not self._narrow:
-            self(one, wide=True)
-        return self(one)
+        """Runs every session at every fixed size, since the first such run is slow.
+
+        The output is remembered, so a graph that many models share is warmed once.
+        """
+        if (key := hash(one.tobytes())) not in self._warmed:
+            for count in self._sizes[1:]:
+                self(one.repeat(count, axis=0))
+            if self._wide is not self._narrow:
+                self(one, wide=True)
+            self._warmed[key] = self(one)
+        return self._warmed[key]
 
     def _feed_on_cuda(self, following: "Graph", batch: Array) -> Array:
         start, end = self._narrow.io_binding(), following._narrow.io_binding()
@@ -81,6 +88,9 @@ class Engine:
             raise _no_cuda()
         self._device = device
         self._cores = cores
+        self._in_use = weakref.WeakValueDictionary[str, Graph]()
+        self._loading = weakref.WeakValueDictionary[str, threading.Lock]()
+        self._lock = threading.Lock()
 
     @functools.cached_property
     def has_gpu(self) -> bool:
@@ -89,6 +99,15 @@ class Engine:
             return False
         example = files(_onnxruntime()).joinpath("datasets", "mul_1.onnx").read_bytes()
         return self._cuda_session(example) is not None
+
+    def shared(self, digest: str, read: Callable[[str], bytes]) -> Graph:
+        """Loads the graph with this digest, unless it is in use already, by whichever model."""
+        with self._lock:
+            loading = self._loading.setdefault(digest, threading.Lock())
+        with loading:
+            if (graph := self._in_use.get(digest)) is None:
+                graph = self._in_use[digest] = self.load(read(digest))
+            return graph
 
     def load(self, onnx: bytes) -> Graph:
         # Operators' names are plain text in the file, and parsing it would take a second copy.

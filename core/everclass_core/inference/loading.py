@@ -1,13 +1,10 @@
 """Loading a version, ready to classify."""
 
-import functools
-import weakref
 from dataclasses import dataclass
 
 import numpy as np
 
 from everclass_core.blobs.files import Blobs
-from everclass_core.cache.arrays import Array
 from everclass_core.errors import Unavailable
 from everclass_core.imaging.decoding import Pixels
 from everclass_core.imaging.patterns import probe_image
@@ -50,16 +47,12 @@ class LoadedModel:
 
 
 class ModelLoader:
-    """Loads stored graphs. It keeps the last trunk and top, so a swap loads only what is new."""
+    """Loads stored graphs. Loaders with one engine share each graph for as long as it is in use."""
 
-    def __init__(self, blobs: Blobs, device: Device, cores: int = 1) -> None:
+    def __init__(self, blobs: Blobs, engine: Engine | Device, cores: int = 1) -> None:
         self._blobs = blobs
-        self.engine = Engine(device, cores)
-        self._in_use = weakref.WeakValueDictionary[str, Graph]()
-        self.trunk = functools.lru_cache(maxsize=1)(self.graph)
-        self.top = functools.lru_cache(maxsize=1)(self.graph)
-        self._warm_trunk = functools.lru_cache(maxsize=1)(self._run_trunk)
-        self._warm_top = functools.lru_cache(maxsize=1)(self._run_top)
+        self.engine = Engine(engine, cores) if isinstance(engine, str) else engine
+        self._last: dict[str, Graph] = {}
 
     def load(
         self, version: Version, trunk_onnx: str | None = None, top_onnx: str | None = None
@@ -70,8 +63,8 @@ class ModelLoader:
         """
         model = LoadedModel(
             version,
-            self.trunk(trunk_onnx or version.trunk_onnx),
-            self.top(top_onnx or version.top_onnx),
+            self.graph(trunk_onnx or version.trunk_onnx),
+            self.graph(top_onnx or version.top_onnx),
             VersionHead.of(version, LinearHead.from_bytes(self._blobs.get(version.head))),
         )
         answer = model.head.probabilities(self.probe(model))
@@ -83,16 +76,18 @@ class ModelLoader:
 
     def probe(self, model: LoadedModel) -> Floats:
         """Embeds the test pattern."""
-        return self._warm_top(model.trunk, model.top, model.version.preprocessing.size)
+        return model.top.warm(model.trunk.warm(probe_image(model.version.preprocessing.size)))
+
+    def trunk(self, digest: str) -> Graph:
+        """Loads a graph, and keeps it until another trunk is asked for."""
+        graph = self._last["trunk"] = self.graph(digest)
+        return graph
+
+    def top(self, digest: str) -> Graph:
+        """Loads a graph, and keeps it until another top is asked for."""
+        graph = self._last["top"] = self.graph(digest)
+        return graph
 
     def graph(self, digest: str) -> Graph:
         """Loads a stored graph, unless it is still in use."""
-        if (graph := self._in_use.get(digest)) is None:
-            graph = self._in_use[digest] = self.engine.load(self._blobs.get(digest))
-        return graph
-
-    def _run_trunk(self, trunk: Graph, size: int) -> Array:
-        return trunk.warm(probe_image(size))
-
-    def _run_top(self, trunk: Graph, top: Graph, size: int) -> Floats:
-        return top.warm(self._warm_trunk(trunk, size))
+        return self.engine.shared(digest, self._blobs.get)

@@ -85,7 +85,7 @@ class Classifier:
     async def _side_by_side(
         self, model: LoadedModel, images: Sequence[NamedImage], top_k: int
     ) -> list[Answer]:
-        results = self._queue.put(model, [data for _, data in images])
+        results = self._queue.put([model], [data for _, data in images])
         metadata = self._metadata.by_class
         answers = []
         try:
@@ -95,8 +95,8 @@ class Classifier:
                     raise type(output)(output.code, f"{name}: {output.message}.")
                 if isinstance(output, Exception):
                     raise output
-                prediction = _prediction(name, output, model, top_k, metadata)
-                answers.append(Answer(prediction, output.embedding))
+                prediction = _prediction(name, output[0][0], model, top_k, metadata)
+                answers.append(Answer(prediction, output[0][0].embedding))
         finally:
             for result in results:
                 result.cancel()

@@ -1,64 +1,102 @@
-"""The queue between the event loop and the threads that decode images and run the model."""
+"""The one queue between a process's event loop and the threads that decode and run all models."""
 
 import asyncio
+import logging
 import math
+import sys
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import NamedTuple
-
-import numpy as np
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from everclass_core.blobs.files import digest_of
 from everclass_core.errors import EverclassError
 from everclass_core.imaging.decoding import Pixels, decode
-from everclass_core.inference.head import Floats
+from everclass_core.inference.engine import Graph
 from everclass_core.inference.loading import LoadedModel
+from everclass_core.process.machine import PHASE_NICENESS, give_way, usable_cores
+from everclass_core.settings import Settings
+from everclass_serving.inference.fan_out import Input, ModelOutput, fan_out
+
+__all__ = ["InferenceQueue", "ModelOutput", "Outputs", "Read", "Result", "Shadow"]
+
+log = logging.getLogger(__name__)
 
 _MIN_IMAGES_AT_A_TIME = 8
-_MAX_DECODED = 128  # images that wait for a GPU: several full batches
+_MAX_DECODED = 128  # images that wait to be run: several full batches
+_PATIENCE_SECONDS = 0.02  # of a batch, for photos that have arrived and are not yet decoded
+_MAX_SHADOWED = 64  # images that wait for a shadow
+
+Outputs = list[list[ModelOutput]]
+"""Of one photo: by model, then by region."""
+Result = Outputs | Exception
+Read = Callable[[bytes, int, int], Sequence[Pixels]]
+"""Decodes a photo's regions, given its file, the model's size and the limit on pixels."""
 
 
-class ModelOutput(NamedTuple):
-    """What a model makes of one image."""
+class Shadow(NamedTuple):
+    """A model that runs after the answer, if there is time for it.
 
-    digest: str
-    embedding: Floats
-    probabilities: Floats
-    familiarity: np.float32
+    `report` gets the file's position, the first model's outputs and the shadow's, by region.
+    """
+
+    model: LoadedModel
+    report: Callable[[int, list[ModelOutput], list[ModelOutput]], None]
 
 
-Result = ModelOutput | Exception
+@dataclass(eq=False, slots=True)
+class _Photo:
+    position: int
+    data: bytes
+    models: Sequence[LoadedModel]
+    read: Read
+    shadow: Shadow | None
+    result: asyncio.Future[Result]
+    inputs: dict[Graph, list[Input]] = field(default_factory=dict)  # by trunk, then by region
+    unfinished: int = 1  # inputs; until it is decoded, it counts as one
 
 
 class _Decoded(NamedTuple):
-    model: LoadedModel
-    digest: str
-    pixels: Pixels
-    result: Future[Result]
+    photo: _Photo
+    input: Input
 
 
 class InferenceQueue:
-    """Decodes images on `threads` threads, and runs each as its model prefers.
+    """Decodes photos on `threads` threads, taking each model's in turn, and batches them by trunk.
 
     A parallel model runs on those same threads, each taking its share of what waits, and over all
-    `cores` if some would idle. Any other runs on a further thread, on whatever was decoded during
-    its last run. So no image ever waits for company.
+    `cores` if some would idle. Any other runs on a further thread, on a full batch or on all that
+    has arrived. So no image waits for company that has yet to come.
     """
 
     def __init__(self, cores: int, threads: int, max_pixels: int) -> None:
-        self._cores = cores
+        self.cores = cores
         self._threads = threads
         self._max_pixels = max_pixels
         self._pool = ThreadPoolExecutor(threads, "classify")
-        self._unanswered: set[Future[Result]] = set()
+        self._batcher = ThreadPoolExecutor(1, "batch")
+        self._shadows = ThreadPoolExecutor(1, "shadow", _give_way)
         self._all_cores = threading.Lock()
         self._lent_cores = 0
-        self._batcher = ThreadPoolExecutor(1, "batch")
-        self._decoded: dict[Future[Result], _Decoded] = {}
-        self._taking = threading.Lock()
-        self._room = threading.Semaphore(_MAX_DECODED)
+
+        self._lock = threading.Lock()  # for all that follows
+        self._filled, self._room = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._waiting: dict[int, deque[_Photo]] = {}  # by the model's id(), the next in turn first
+        self._for_cores: list[_Decoded] = []
+        self._for_gpu: list[_Decoded] = []
+        self._batching = False
+        self._backlog = self._undecoded = self._shadowed = 0
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """Makes the queue of one of the service's processes."""
+        cores = settings.cores or max(1, usable_cores() // settings.service_processes)
+        # Connections are not spread evenly, so a process may use cores that others leave idle.
+        threads = settings.cores or min(usable_cores(), 4 * cores)
+        return cls(cores, threads, settings.max_image_pixels)
 
     def enough_for(self, model: LoadedModel) -> int:
         """How many images keep it busy: a batch for each thread, or one batch behind another."""
@@ -66,73 +104,212 @@ class InferenceQueue:
             _MIN_IMAGES_AT_A_TIME, model.batch_size * (self._threads if model.parallel else 2)
         )
 
-    def put(self, model: LoadedModel, files: Sequence[bytes]) -> list[asyncio.Future[Result]]:
-        """Queues images, each of which fails alone. Cancelling a result takes its image out."""
-        results = [Future[Result]() for _ in files]
-        self._unanswered.update(results)  # all at once, or the first would seem to be alone
-        for data, result in zip(files, results, strict=True):
-            result.add_done_callback(self._unanswered.discard)
-            self._pool.submit(self._decode, model, data, result)
-        return [asyncio.wrap_future(result) for result in results]
+    def put(
+        self,
+        models: Sequence[LoadedModel],
+        files: Sequence[bytes],
+        read: Read | None = None,
+        shadow: Shadow | None = None,
+    ) -> list[asyncio.Future[Result]]:
+        """Queues photos, each of which fails alone. Cancelling a result takes its photo out."""
+        future = asyncio.get_running_loop().create_future
+        photos = [
+            _Photo(position, data, models, read or _whole, shadow, future())
+            for position, data in enumerate(files)
+        ]
+        with self._lock:  # all at once, or the first would seem to be alone
+            self._backlog += len(photos)
+            self._undecoded += len(photos)
+            for photo in photos:
+                self._waiting.setdefault(id(models[0]), deque()).append(photo)
+        for _ in photos:
+            self._pool.submit(self._decode_next)
+        return [photo.result for photo in photos]
 
     @contextmanager
     def lending_a_core(self) -> Iterator[None]:
         """Counts a core as busy with a load, after letting a run on all cores finish."""
-        self._lent_cores += 1
+        with self._lock:
+            self._lent_cores += 1
         try:
             if self._all_cores.acquire(timeout=1):
                 self._all_cores.release()
             yield
         finally:
-            self._lent_cores -= 1
+            with self._lock:
+                self._lent_cores -= 1
 
-    def _decode(self, model: LoadedModel, data: bytes, result: Future[Result]) -> None:
-        if not result.set_running_or_notify_cancel():
-            return
+    def _decode_next(self) -> None:
+        while full := self._for_cores[_MAX_DECODED - 1 : _MAX_DECODED]:
+            self._run_with_others(full[0], self._share(full[0]))
+        with self._lock:
+            while len(self._for_gpu) >= _MAX_DECODED:
+                self._room.wait()
+            key = next(iter(self._waiting))
+            photo = (line := self._waiting.pop(key)).popleft()
+            if line:
+                self._waiting[key] = line
         try:
-            pixels = decode(data, model.version.preprocessing.size, self._max_pixels)
+            if not photo.result.cancelled():
+                photo.inputs = self._inputs(photo, photo.models)
         except EverclassError as error:  # anew, as its traceback holds a half-decoded image
-            result.set_result(type(error)(error.code, error.message))
+            _deliver([(photo, type(error)(error.code, error.message))])
         except Exception as error:
-            result.set_result(error)
-        else:
-            self._schedule(_Decoded(model, digest_of(data), pixels, result))
+            _deliver([(photo, error)])
+        self._schedule(photo)
 
-    def _schedule(self, image: _Decoded) -> None:
-        model, backlog = image.model, len(self._unanswered)
-        share = min(model.batch_size, math.ceil(backlog / self._threads))
-        if not model.parallel:
-            self._room.acquire()
-            self._decoded[image.result] = image
-            turn = self._batcher.submit(self._run_with_others, image, model.batch_size)
-            turn.add_done_callback(lambda _: self._room.release())
-        elif share > 1:
-            self._decoded[image.result] = image
-            self._pool.submit(self._run_with_others, image, share)  # once those queued are decoded
-        elif backlog + self._lent_cores < self._cores:
+    def _inputs(self, photo: _Photo, models: Sequence[LoadedModel]) -> dict[Graph, list[Input]]:
+        """Decodes the photo once for each size that the models take."""
+        by_trunk: dict[Graph, list[LoadedModel]] = defaultdict(list)
+        for model in models:
+            by_trunk[model.trunk].append(model)
+        sizes = {model.version.preprocessing.size for model in models}
+        regions = {size: photo.read(photo.data, size, self._max_pixels) for size in sizes}
+        digest, later, inputs = digest_of(photo.data), photo.shadow and photo.shadow.model, {}
+        for trunk, own in by_trunk.items():
+            keep = bool(later and later.trunk is trunk and all(later.top is not m.top for m in own))
+            size = own[0].version.preprocessing.size
+            inputs[trunk] = [Input(digest, pixels, own, keep) for pixels in regions[size]]
+        return inputs
+
+    def _schedule(self, photo: _Photo) -> None:
+        images = [_Decoded(photo, each) for inputs in photo.inputs.values() for each in inputs]
+        for_cores = [each for each in images if each.input.models[0].parallel]
+        with self._lock:
+            photo.unfinished = len(images)
+            self._backlog += len(images) - 1
+            self._undecoded -= 1
+            alone = len(images) == len(for_cores) == 1 and self._share(images[0]) == 1
+            self._for_cores += [] if alone else for_cores
+            self._for_gpu += [each for each in images if not each.input.models[0].parallel]
+            if self._for_gpu and not self._batching:
+                self._batching = True
+                self._batcher.submit(self._feed_gpu)
+            elif self._batching and self._batch_is_ready():
+                self._filled.notify()
+        if alone:
+            self._run_on_cores(images)
+        else:
+            for each in for_cores:  # once the photos that are queued now are decoded
+                self._pool.submit(self._run_with_others, each, self._share(each))
+
+    def _share(self, image: _Decoded) -> int:
+        return min(image.input.models[0].batch_size, math.ceil(self._backlog / self._threads))
+
+    def _run_with_others(self, image: _Decoded, share: int) -> None:
+        """Runs an image with the oldest others of its trunk, unless an earlier batch took it."""
+        with self._lock:
+            batch = _take(self._for_cores, image, share) if image in self._for_cores else []
+        if batch:
+            self._run_on_cores(batch)
+
+    def _run_on_cores(self, batch: list[_Decoded]) -> None:
+        if self._backlog + self._lent_cores < self.cores:
             with self._all_cores:
-                _run([image], wide=True)
+                self._run(batch, wide=True)
         else:
-            _run([image])
+            self._run(batch)
 
-    def _run_with_others(self, image: _Decoded, batch_size: int) -> None:
-        """Runs an image with the oldest others of its model, unless an earlier batch took it."""
-        with self._taking:
-            if not self._decoded.pop(image.result, None):
+    def _batch_is_ready(self) -> bool:
+        full = self._for_gpu[0].input.models[0].batch_size if self._for_gpu else 1
+        return not self._undecoded or len(self._for_gpu) >= min(full, _MAX_DECODED)
+
+    def _feed_gpu(self) -> None:
+        while True:
+            with self._lock:
+                if not self._for_gpu:
+                    self._batching = False
+                    return
+                self._filled.wait_for(self._batch_is_ready, _PATIENCE_SECONDS)
+                oldest = self._for_gpu[0]
+                batch = _take(self._for_gpu, oldest, oldest.input.models[0].batch_size)
+                self._room.notify_all()
+            self._run(batch)
+
+    def _run(self, batch: list[_Decoded], *, wide: bool = False) -> None:
+        if wanted := [each.input for each in batch if not each.photo.result.cancelled()]:
+            fan_out(wanted, wide=wide)
+        with self._lock:
+            self._backlog -= len(batch)
+            for photo, _ in batch:
+                photo.unfinished -= 1
+            finished = dict.fromkeys(photo for photo, _ in batch if not photo.unfinished)
+        results = [(photo, _result(photo)) for photo in finished if not photo.result.cancelled()]
+        _deliver(results)
+        for photo, result in results:
+            if photo.shadow and isinstance(result, list):
+                self._defer(photo, photo.shadow, result[0])
+
+    def _defer(self, photo: _Photo, shadow: Shadow, answered: list[ModelOutput]) -> None:
+        known = photo.inputs.get(shadow.model.trunk)
+        needs_a_run = not known or known[0].keep_activations
+        with self._lock:
+            # Low priority keeps it off busy cores, but not off a busy GPU.
+            gpu_is_busy = len(self._for_gpu) >= shadow.model.batch_size
+            if self._shadowed >= _MAX_SHADOWED or (needs_a_run and gpu_is_busy):
                 return
-            others = [each for each in [*self._decoded.values()] if each.model is image.model]
-            batch = [self._decoded.pop(each.result) for each in others[: batch_size - 1]]
-        _run([image, *batch])
+            weight = len(answered) + (0 if known else len(photo.data) // 2**20)
+            self._shadowed += weight
+        if known:
+            photo.data = b""
+        self._shadows.submit(self._run_shadow, photo, shadow, answered, weight)
+
+    def _run_shadow(
+        self, photo: _Photo, shadow: Shadow, answered: list[ModelOutput], weight: int
+    ) -> None:
+        model = shadow.model
+        try:
+            inputs = photo.inputs.get(model.trunk) or self._inputs(photo, [model])[model.trunk]
+            for each in inputs:
+                each.models = [model]
+                fan_out([each])
+                if each.error:
+                    raise each.error
+            shadow.report(photo.position, answered, [each.outputs[id(model)] for each in inputs])
+        except Exception:
+            log.exception("A shadow failed")
+        finally:
+            with self._lock:
+                self._shadowed -= weight
 
 
-def _run(batch: list[_Decoded], *, wide: bool = False) -> None:
-    model = batch[0].model
-    try:
-        embeddings = model.embed(np.stack([image.pixels for image in batch]), wide=wide)
-        scores = model.head.probabilities(embeddings), model.head.familiarity(embeddings)
-    except Exception as error:
-        for image in batch:
-            image.result.set_result(error)
-    else:
-        for image, *own in zip(batch, embeddings, *scores, strict=True):
-            image.result.set_result(ModelOutput(image.digest, *own))
+def _whole(data: bytes, size: int, max_pixels: int) -> list[Pixels]:
+    return [decode(data, size, max_pixels)]
+
+
+def _give_way() -> None:
+    if sys.platform == "linux":  # elsewhere all threads of a process have one priority
+        give_way(PHASE_NICENESS)
+
+
+def _take(waiting: list[_Decoded], first: _Decoded, count: int) -> list[_Decoded]:
+    """Removes and returns `first` and the oldest others of its trunk, `count` at most."""
+    trunk = first.input.models[0].trunk
+    others = [e for e in waiting if e is not first and e.input.models[0].trunk is trunk]
+    batch = [first, *others[: count - 1]]
+    taken = set(batch)
+    waiting[:] = [each for each in waiting if each not in taken]
+    return batch
+
+
+def _result(photo: _Photo) -> Result:
+    errors = (each.error for inputs in photo.inputs.values() for each in inputs if each.error)
+    return next(errors, None) or [
+        [each.outputs[id(model)] for each in photo.inputs[model.trunk]] for model in photo.models
+    ]
+
+
+def _deliver(results: Sequence[tuple[_Photo, Result]]) -> None:
+    """Hands results to their event loop, which is woken once for all of them."""
+    by_loop = defaultdict(list)
+    for photo, result in results:
+        by_loop[photo.result.get_loop()].append((photo.result, result))
+    for loop, own in by_loop.items():
+        with suppress(RuntimeError):  # it has closed
+            loop.call_soon_threadsafe(_settle, own)
+
+
+def _settle(results: list[tuple[asyncio.Future[Result], Result]]) -> None:
+    for future, result in results:
+        if not future.cancelled():
+            future.set_result(result)
