@@ -184,7 +184,7 @@ def test_a_shadow_computes_only_what_the_answer_did_not(shares):
     top = live.top if shares == "top" else Stage(offset=100)
     model = Recorder(on=None if shares == "nothing" else live, top=top)
     shadow = Shadow(model, lambda position, *both: reports.append((position, *values(both))))
-    ask(InferenceQueue(1, 1, 100), [live], grey(10, 20), read=three_regions, shadow=shadow)
+    ask(InferenceQueue(1, 1, 100), [live], grey(10, 20), read=three_regions, shadows=[shadow])
     eventually(lambda: len(reports) == 2)
     step = 0 if shares == "top" else 100
     assert reports[1] == (1, [20, 21, 22], [20 + step, 21 + step, 22 + step])
@@ -196,7 +196,7 @@ def test_a_shadow_that_is_stuck_delays_no_answer_and_is_dropped(monkeypatch):
     queue, live, reported = InferenceQueue(1, 1, 100), Recorder(), []
     stuck = Recorder(on=live, top=Stage(held=True))
     shadow = Shadow(stuck, lambda position, *_: reported.append(position))
-    assert ask(queue, [live], grey(*range(9)), shadow=shadow) == [[[n]] for n in range(9)]
+    assert ask(queue, [live], grey(*range(9)), shadows=[shadow]) == [[[n]] for n in range(9)]
     ask(queue, [live], grey(0))
     stuck.top.go.set()
     eventually(lambda: not queue._shadowed)

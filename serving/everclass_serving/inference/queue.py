@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _MIN_IMAGES_AT_A_TIME = 8
 _MAX_DECODED = 128  # images that wait to be run: several full batches
 _PATIENCE_SECONDS = 0.02  # of a batch, for photos that have arrived and are not yet decoded
-_MAX_SHADOWED = 64  # images that wait for a shadow
+_MAX_SHADOWED = 64  # images that wait for a shadow; each MiB of their files counts as one more
 
 Outputs = list[list[ModelOutput]]
 """Of one photo: by model, then by region."""
@@ -40,11 +40,12 @@ Read = Callable[[bytes, int, int], Sequence[Pixels]]
 class Shadow(NamedTuple):
     """A model that runs after the answer, if there is time for it.
 
-    `report` gets the file's position, the first model's outputs and the shadow's, by region.
+    `report` gets the file's position, the outputs of the model that it runs `beside`, and its own.
     """
 
     model: LoadedModel
     report: Callable[[int, list[ModelOutput], list[ModelOutput]], None]
+    beside: int = 0  # a position among the models that answer
 
 
 @dataclass(eq=False, slots=True)
@@ -53,7 +54,7 @@ class _Photo:
     data: bytes
     models: Sequence[LoadedModel]
     read: Read
-    shadow: Shadow | None
+    shadows: Sequence[Shadow]
     result: asyncio.Future[Result]
     inputs: dict[Graph, list[Input]] = field(default_factory=dict)  # by trunk, then by region
     unfinished: int = 1  # inputs; until it is decoded, it counts as one
@@ -109,12 +110,12 @@ class InferenceQueue:
         models: Sequence[LoadedModel],
         files: Sequence[bytes],
         read: Read | None = None,
-        shadow: Shadow | None = None,
+        shadows: Sequence[Shadow] = (),
     ) -> list[asyncio.Future[Result]]:
         """Queues photos, each of which fails alone. Cancelling a result takes its photo out."""
         future = asyncio.get_running_loop().create_future
         photos = [
-            _Photo(position, data, models, read or _whole, shadow, future())
+            _Photo(position, data, models, read or _whole, shadows, future())
             for position, data in enumerate(files)
         ]
         with self._lock:  # all at once, or the first would seem to be alone
@@ -165,9 +166,10 @@ class InferenceQueue:
             by_trunk[model.trunk].append(model)
         sizes = {model.version.preprocessing.size for model in models}
         regions = {size: photo.read(photo.data, size, self._max_pixels) for size in sizes}
-        digest, later, inputs = digest_of(photo.data), photo.shadow and photo.shadow.model, {}
+        digest, inputs = digest_of(photo.data), {}
         for trunk, own in by_trunk.items():
-            keep = bool(later and later.trunk is trunk and all(later.top is not m.top for m in own))
+            later = {each.model.top for each in photo.shadows if each.model.trunk is trunk}
+            keep = bool(later.difference(model.top for model in own))
             size = own[0].version.preprocessing.size
             inputs[trunk] = [Input(digest, pixels, own, keep) for pixels in regions[size]]
         return inputs
@@ -237,21 +239,20 @@ class InferenceQueue:
         results = [(photo, _result(photo)) for photo in finished if not photo.result.cancelled()]
         _deliver(results)
         for photo, result in results:
-            if photo.shadow and isinstance(result, list):
-                self._defer(photo, photo.shadow, result[0])
+            if isinstance(result, list):
+                for shadow in photo.shadows:
+                    self._defer(photo, shadow, result[shadow.beside])
 
     def _defer(self, photo: _Photo, shadow: Shadow, answered: list[ModelOutput]) -> None:
         known = photo.inputs.get(shadow.model.trunk)
-        needs_a_run = not known or known[0].keep_activations
+        needs_a_run = not known or shadow.model.top not in known[0].embeddings
         with self._lock:
             # Low priority keeps it off busy cores, but not off a busy GPU.
             gpu_is_busy = len(self._for_gpu) >= shadow.model.batch_size
             if self._shadowed >= _MAX_SHADOWED or (needs_a_run and gpu_is_busy):
                 return
-            weight = len(answered) + (0 if known else len(photo.data) // 2**20)
+            weight = len(answered) + len(photo.data) // 2**20
             self._shadowed += weight
-        if known:
-            photo.data = b""
         self._shadows.submit(self._run_shadow, photo, shadow, answered, weight)
 
     def _run_shadow(
@@ -261,7 +262,7 @@ class InferenceQueue:
         try:
             inputs = photo.inputs.get(model.trunk) or self._inputs(photo, [model])[model.trunk]
             for each in inputs:
-                each.models = [model]
+                each.models, each.error = [model], None
                 fan_out([each])
                 if each.error:
                     raise each.error
