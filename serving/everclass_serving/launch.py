@@ -42,10 +42,13 @@ def check_address(host: str, port: int, settings: Settings) -> str:
 
 def run_service(settings: Settings, ip: str, port: int) -> None:
     disable_telemetry()
-    from everclass_serving.context import Context
+    from everclass_core.blobs.store import Store
+    from everclass_core.inference.engine import Engine
 
     configure_logs(settings)
-    Context(settings).index.check()
+    Engine(settings.device)
+    Store(settings).index.check()
+    (settings.work_dir / "spool").mkdir(parents=True, exist_ok=True)
     # BentoML wipes parts of its home at start, so each instance has its own.
     with scratch_folder("bentoml-", settings.work_dir) as home:
         os.environ["BENTOML_HOME"] = home
