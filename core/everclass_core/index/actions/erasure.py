@@ -6,6 +6,7 @@ from typing import Any
 
 from everclass_core.api.answers import Effect
 from everclass_core.errors import Conflict
+from everclass_core.index.actions import trials
 from everclass_core.index.actions.effects import conclude, describe_effect
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import samples_of
@@ -42,6 +43,7 @@ def forget_image(tx: Transaction, digest: str, actor: str) -> tuple[Erasure, Eff
     )
     erasures.records.put({erasure.id: erasure})
     erasures.unfinished.add([erasure.id])
+    trials.settle(tx)  # now, so that its version can be retired with the others
     # An erasure is never refused, not even where it leaves the live version only one class.
     with suppress(Conflict):
         return erasure, conclude(tx, actor, "erase", f"Image {digest[:12]}", before)

@@ -33,8 +33,10 @@ def versions_of_jobs(state: State) -> set[int]:
 
 
 def retire(tx: Transaction, versions: Iterable[int], actor: str, why: str = "") -> list[int]:
-    """Returns those that were neither live nor retired already."""
-    if numbers := sorted(set(versions) - {tx.current.get() or 0, *tx.retired.all()}):
+    """Returns those that were not live, on trial or retired already."""
+    trial = tx.running_trial()
+    spared = {tx.current.get(), trial and trial.version, *tx.retired.all()}
+    if numbers := sorted(set(versions) - spared):
         tx.retired.add(numbers)
         record(tx, actor, "retire", f"Versions {', '.join(map(str, numbers))}{why}")
     return numbers
@@ -43,7 +45,7 @@ def retire(tx: Transaction, versions: Iterable[int], actor: str, why: str = "") 
 def retire_versions(
     index: Index, keep: int, max_bytes: int, size_of: Callable[[str], int]
 ) -> set[str]:
-    """Retires all but the live one, those that a rollback, a job or a score still needs, and
+    """Retires all but the live one, those that a rollback, a job, a trial or a score needs, and
     the newest that fit both limits. Returns the blobs that this frees.
 
     Versions that an earlier release kept take no room, so that an upgrade retires none.
@@ -51,6 +53,8 @@ def retire_versions(
 
     def operation(tx: Transaction) -> set[str]:
         needed: set[int | None] = {*versions_of_jobs(tx)}
+        if trial := tx.running_trial():
+            needed.add(trial.version)
         if live := tx.live_version():
             needed |= {live.id, tx.evaluations[live.id].baseline}
             with suppress(Conflict):
