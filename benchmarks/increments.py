@@ -11,6 +11,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import psutil
+
 from benchmarks.performance.instance import Instance, peak_mb, succeeded
 from benchmarks.performance.plan import Plan, print_table
 from everclass_core.index.transactions.index import Index
@@ -24,8 +26,16 @@ CASES = {(73, 8): (BASELINE, "default"), (80, 1): (BASELINE, "default", ALWAYS)}
 def come_to_rest(ours: Instance) -> None:
     """Until the worker has done what it does in the background."""
     index, worker = Index(ours.settings), ours.worker()
-    while worker.cpu_percent(interval=3) > 15 or worker.children() or is_provisional(index):
-        pass
+    while True:
+        before = _cpu_seconds(worker)
+        time.sleep(2)
+        if _cpu_seconds(worker) - before < 0.3 and not is_provisional(index):
+            return
+
+
+def _cpu_seconds(worker: psutil.Process) -> float:
+    """With its trainers', living or not."""
+    return sum(sum(each.cpu_times()[:4]) for each in (worker, *worker.children()))
 
 
 def time_upload(ours: Instance, photos: Mapping[str, Path]) -> tuple[float, float, str]:

@@ -16,3 +16,18 @@ def lanes(settings):
 def client(lanes, settings):
     with client_of_own_service(settings) as client:
         yield client
+
+
+@pytest.fixture
+def exports(monkeypatch):
+    """The output's name for each graph that this process exports."""
+    from everclass_training.worker.child import export  # few runs need torch
+
+    names, original = [], export._export
+
+    def noting(module, examples, input_name, output_name, *more):
+        names.append(output_name)
+        return original(module, examples, input_name, output_name, *more)
+
+    monkeypatch.setattr(export, "_export", noting)
+    return names

@@ -13,14 +13,15 @@ from everclass_core.inference.head import LinearHead, unit
 from everclass_core.records.versions import Preprocessing, Version, VersionClass
 from everclass_serving.export.standalone import standalone_onnx
 from everclass_training.learning.progress import silent
-from everclass_training.worker.child.export import export_error
+from everclass_training.recipes.recipe import load_recipe
+from everclass_training.worker.child.export import export_error, export_top
 from everclass_training.worker.child.messages import PhaseRequest, StartRequest
-from everclass_training.worker.child.phase import run_phase
+from everclass_training.worker.child.phase import run_phase, stored_learner
 from everclass_training.worker.child.start import run_start
 from everclass_training.worker.publishing.gate import MAX_EXPORT_ERROR
 from everclass_training.worker.variants.quantizing import in_int8
 from everclass_training.worker.workspace import pixel_reader
-from tests.support.learning import Pupil, recipe_file
+from tests.support.learning import CPU, Pupil, recipe_file
 from tests.support.pictures import training_digits
 
 load = Engine("cpu").load
@@ -43,7 +44,9 @@ def operations(blobs, digest):
         ("d3former", "float32", "FLOAT"),
     ],
 )
-def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method, dtype, sign):
+def test_the_exported_model_is_the_trained_one(
+    settings, blobs, tmp_path, exports, method, dtype, sign
+):
     recipe = str(recipe_file(tmp_path, method, f'[backbone]\nprecision = "{dtype}"'))
     start = run_start(StartRequest(recipe=recipe, starts=[], present=None, in_use=False), settings)
     assert start.start.export_error <= MAX_EXPORT_ERROR[dtype]
@@ -72,6 +75,11 @@ def test_the_exported_model_is_the_trained_one(settings, blobs, tmp_path, method
         activations = (load(int8_trunk) if int8_trunk else trunk)(pixels)
         cosines = unit(load(int8_top)(activations)) * unit(top(trunk(pixels)))
         assert cosines.sum(axis=1).min() > 0.99
+
+    if dtype == "float32":
+        assert exports == ["activations", "embeddings"]  # the start's, and none for the phase
+        trained = stored_learner(blobs, result.base, load_recipe(recipe), CPU, {}).backbone
+        assert export_top(trained, dtype) == blobs.get(result.base.top_onnx)
 
     if result.embeddings:  # they are stored beside those that the served graphs compute
         shard = safetensors.numpy.load(blobs.get(result.embeddings))

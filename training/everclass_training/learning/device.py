@@ -1,5 +1,6 @@
 """Choosing the device, and the arithmetic that suits it."""
 
+import gc
 import logging
 
 import torch
@@ -39,6 +40,12 @@ def _cuda_fault() -> str | None:
             "install a build that has them or name another card in CUDA_VISIBLE_DEVICES"
         )
     return None
+
+
+def free_tensors() -> None:
+    """Frees the tensors that are no longer used, and empties torch's cache of GPU memory."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def chunk_size(device: torch.device) -> int:

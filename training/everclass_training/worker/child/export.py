@@ -1,10 +1,16 @@
-"""Exporting a backbone's trunk and top to ONNX, and checking the result against torch."""
+"""Exporting a backbone's trunk and top to ONNX, and checking the result against torch.
+
+An export takes longer than a small phase. So a float32 top keeps each of torch's weights as it is,
+under its own name, and the next phase only puts new values into that graph. ONNX Runtime folds them
+(transposes, batch norms) when it loads the graph.
+"""
 
 import copy
 import logging
 import warnings
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +20,8 @@ from everclass_core.inference.engine import Graph, in_float16
 from everclass_core.inference.head import unit
 from everclass_training.learning.backbones.contract import Backbone, Trunk, to_images
 from everclass_training.learning.phases.arithmetic import unfuse_attention
-from everclass_training.worker.variants.quantizing import in_int8
+
+_REFILLABLE = onnx.StringStringEntryProto(key="weights", value="named")
 
 
 class _TrunkOnPixels(nn.Module):
@@ -29,12 +36,35 @@ class _TrunkOnPixels(nn.Module):
 
 def export_trunk(backbone: Backbone, dtype: str) -> bytes:
     trunk = _TrunkOnPixels(backbone.trunk)
-    return _export(trunk, _examples(backbone, dtype), dtype, "pixels", "activations")
+    examples = _examples(backbone, dtype)
+    return _in_dtype(_export(trunk, examples, "pixels", "activations"), dtype, examples)
 
 
 def export_top(backbone: Backbone, dtype: str) -> bytes:
     activations = _TrunkOnPixels(backbone.trunk)(_examples(backbone, dtype))
-    return _export(backbone.top, activations, dtype, "activations", "embeddings")
+    refillable = dtype in (
+        "auto",
+        "float32",
+    )  # the others are made from weights that are already folded
+    model = _export(backbone.top, activations, "activations", "embeddings", refillable)
+    return _in_dtype(model, dtype, activations)
+
+
+def refill_top(backbone: Backbone, earlier: bytes) -> bytes | None:
+    """Puts the top's weights into an earlier graph of it. None if that graph cannot take them."""
+    model = onnx.load_from_string(earlier)
+    if _REFILLABLE not in model.metadata_props:
+        return None
+    top, stored = backbone.top, {each.name: each for each in model.graph.initializer}
+    if any(each.requires_grad and name not in stored for name, each in top.named_parameters()):
+        return None
+    for name, tensor in top.state_dict().items():
+        if name in stored:
+            new = onnx.numpy_helper.from_array(tensor.cpu().numpy())
+            if (new.dims, new.data_type) != (stored[name].dims, stored[name].data_type):
+                return None
+            stored[name].raw_data = new.raw_data
+    return bytes(model.SerializeToString())
 
 
 @torch.no_grad()
@@ -55,9 +85,8 @@ def _examples(backbone: Backbone, dtype: str) -> Tensor:
 
 
 def _export(
-    module: nn.Module, examples: Tensor, dtype: str, input_name: str, output_name: str
-) -> bytes:
-    """Returns the module's graph in `dtype`. Its input and its output keep their types."""
+    module: nn.Module, examples: Tensor, input_name: str, output_name: str, refillable: bool = False
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     module = copy.deepcopy(module).cpu().eval()
     unfuse_attention(module)  # the exporter cannot translate it for every timm model
@@ -70,11 +99,29 @@ def _export(
             output_names=[output_name],
             dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
             dynamo=True,
+            optimize=not refillable,
             verbose=False,
         )
-    assert program is not None
+        assert program is not None
+        if refillable:  # the optimiser neither folds nor merges what is also an input
+            graph, weights = program.model.graph, module.state_dict()
+            graph.inputs.extend(
+                each for name, each in graph.initializers.items() if name in weights
+            )
+            program.optimize()
+            del program.model.graph.inputs[1:]
+            program.model.metadata_props[_REFILLABLE.key] = _REFILLABLE.value
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    model = in_float16(program.model_proto) if dtype == "float16" else program.model_proto
-    graph = bytes(model.SerializeToString())
-    return (dtype == "int8" and in_int8(graph, examples.cpu().numpy())) or graph
+    model: onnx.ModelProto = program.model_proto
+    return model
+
+
+def _in_dtype(model: onnx.ModelProto, dtype: str, examples: Tensor) -> bytes:
+    """Returns the graph's file. Its input and its output keep their types."""
+    graph = bytes((in_float16(model) if dtype == "float16" else model).SerializeToString())
+    if dtype != "int8":
+        return graph
+    from everclass_training.worker.variants.quantizing import in_int8  # slow to import
+
+    return in_int8(graph, examples.cpu().numpy()) or graph

@@ -45,6 +45,7 @@ class StartResult(Record):
 
 
 class Request(Record):
+    namespace: str = ""  # the classifier's, which `run_child` fills in
     job_ids: tuple[int, ...] = ()
     start: StartRequest | None = None
     phase: PhaseRequest | None = None

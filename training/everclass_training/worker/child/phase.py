@@ -1,6 +1,5 @@
 """A phase: from a parent base and new images to a new base in the blob store."""
 
-import gc
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
@@ -13,6 +12,7 @@ from everclass_core.blobs.shard_files import store_shard
 from everclass_core.blobs.store import Store
 from everclass_core.cache.arrays import Array, Compute
 from everclass_core.cache.work_files import note_images
+from everclass_core.imaging.decoding import Pixels
 from everclass_core.index.transactions.index import Index
 from everclass_core.inference.engine import Engine
 from everclass_core.inference.head import Floats
@@ -20,16 +20,18 @@ from everclass_core.inference.loading import ModelLoader
 from everclass_core.process.machine import usable_cores
 from everclass_core.records.versions import UNNUMBERED, Base
 from everclass_core.settings import GIB, Settings
-from everclass_training.learning.device import choose_device
+from everclass_training.learning.backbones.contract import Backbone
+from everclass_training.learning.device import choose_device, free_tensors
 from everclass_training.learning.learner import Learner
 from everclass_training.learning.phases.checkpoint import Checkpoint
 from everclass_training.learning.phases.inputs import Inputs
 from everclass_training.learning.progress import Report
 from everclass_training.recipes.recipe import Recipe
 from everclass_training.recipes.tables import recipe_for_phase
-from everclass_training.worker.child.export import export_error, export_top
+from everclass_training.worker.child.export import export_error, export_top, refill_top
 from everclass_training.worker.child.messages import PhaseRequest, PhaseResult
 from everclass_training.worker.publishing.embeddings import Embedder
+from everclass_training.worker.publishing.gate import MAX_EXPORT_ERROR
 from everclass_training.worker.workspace import checkpoint_path, pixel_reader, trunk_cache
 
 _IMAGES_TO_COMPARE = 5
@@ -71,10 +73,8 @@ def run_phase(
     _free_device(learner)
 
     report("exporting", 0, 1)
-    top_onnx = export_top(backbone, recipe.backbone.precision)
-    trunk, top = map(Engine(settings.device).load, (blobs.get(parent.trunk_onnx), top_onnx))
     compared = read_pixels(list(request.images)[:_IMAGES_TO_COMPARE])
-    error = export_error(backbone, trunk, top, compared)
+    top_onnx, error = _checked_top(backbone, parent, blobs, Engine(settings.device), compared)
     base = parent.but(
         id=UNNUMBERED,
         parent=parent.id,
@@ -103,13 +103,25 @@ def run_phase(
     )
 
 
+def _checked_top(
+    backbone: Backbone, parent: Base, blobs: Blobs, engine: Engine, pixels: Pixels
+) -> tuple[bytes, float]:
+    """Returns the new top's graph and its error: the parent's refilled, or else a new export."""
+    trunk, earlier = engine.load(blobs.get(parent.trunk_onnx)), blobs.find(parent.top_onnx)
+    if top := earlier and refill_top(backbone, earlier):
+        error = export_error(backbone, trunk, engine.load(top), pixels)
+        if error <= MAX_EXPORT_ERROR[parent.dtype]:
+            return top, error
+    top = export_top(backbone, parent.dtype)
+    return top, export_error(backbone, trunk, engine.load(top), pixels)
+
+
 def _free_device(learner: Learner) -> None:
     """Empties torch's cache of GPU memory, which ONNX Runtime is about to need."""
     learner.backbone.cpu()
     learner.head.cpu()
     if learner.device.type == "cuda":
-        gc.collect()
-        torch.cuda.empty_cache()
+        free_tensors()
 
 
 def stored_learner(

@@ -11,6 +11,7 @@ from everclass_core.inference.engine import Engine
 from everclass_core.records.versions import Base
 from everclass_core.settings import GIB, Settings
 from everclass_training.learning.backbones.build import outline_of
+from everclass_training.learning.backbones.weights import classes_in_head
 from everclass_training.learning.device import choose_device
 from everclass_training.learning.learner import Learner
 from everclass_training.learning.phases.checkpoint import tensors_of
@@ -66,6 +67,7 @@ def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
         learner_weights=blobs.put(safetensors.torch.save(learner.tensors())),
         top_onnx=blobs.put(top),
         export_error=difference,
+        dropped_head=classes_in_head(spec),
     )
 
 

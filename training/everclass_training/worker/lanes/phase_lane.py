@@ -2,13 +2,16 @@
 
 import logging
 import shutil
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from everclass_core.blobs.store import Mismatch
 from everclass_core.cache.arrays import untrimmed
 from everclass_core.cache.work_files import cache_root, checkpoint_folder
+from everclass_core.classifiers import siblings_of
+from everclass_core.errors import DamagedBlob, NotFound
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import Exemplars, samples_of
 from everclass_core.index.catalog.splits import training_images
@@ -25,13 +28,12 @@ from everclass_core.records.versions import UNNUMBERED, Base
 from everclass_core.settings import Settings
 from everclass_training.recipes.recipe import builtin_names
 from everclass_training.worker.child.messages import (
-    Event,
     PhaseRequest,
     Request,
     StartRequest,
     StartResult,
 )
-from everclass_training.worker.child.process import RunChild, run_child
+from everclass_training.worker.child.process import RunChild, Watch, run_child
 from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.planner import Planner
 from everclass_training.worker.publishing.embeddings import Embedder
@@ -57,23 +59,25 @@ class _PhaseOutput:
 
 
 class PhaseLane:
-    def __init__(self, settings: Settings, index: Index, run: RunChild = run_child) -> None:
-        self._run = run
+    def __init__(self, settings: Settings, index: Index, run: RunChild | None = None) -> None:
+        self._run = run or partial(run_child, settings)
         self._settings = settings
         self._index = index
         self._embedder = Embedder(settings, index)
         self._own_recipes: dict[str, dict[str, Any]] = {}
 
-    def settle_recipe(self) -> None:
-        """Fits the worker's recipe to the model that it finds; a rebuild brings its own."""
+    def settle_recipe(
+        self, recipe: str | dict[str, Any] | None = None, watch: Watch = lambda _: None
+    ) -> None:
+        """Fits a recipe, or else the worker's, to the model that it finds."""
         live = self._index.live_version()
         base = self._index.working_base(live)
-        recipe: str | dict[str, Any] | None = self._settings.recipe
+        recipe = recipe or self._settings.recipe
         starts = [] if live else self._whole_starts()
         if base and not live and base not in starts:
             recipe = recipe or stored_tables(base) | {"extends": None}
         request = StartRequest(recipe=recipe, starts=starts, present=base, in_use=bool(live))
-        result = self._settle(request, lambda _: None)
+        result = self._settle(request, watch)
         base = set_start(self._index, result.start) if result.start else base
         assert base is not None
         self._own_recipes = {base.origin: result.recipe}
@@ -174,9 +178,12 @@ class PhaseLane:
             self._own_recipes.pop(result.start.origin, None)
         return set_start(self._index, result.start)
 
-    def _settle(self, request: StartRequest, watch: Callable[[Event], None]) -> StartResult:
+    def _settle(self, request: StartRequest, watch: Watch) -> StartResult:
         """Loads torch only to export, or to ask it whether a GPU works when that matters."""
         device = self._settings.device
+        for cuda in (False, True) if device != "cpu" and gpu_present() else (False,):
+            if settle(request, cuda=cuda) is None and (start := self._borrow(request, cuda)):
+                request = request.but(starts=[*request.starts, start])
         result = settle(request, cuda=False) if device != "cuda" else None
         if result and result.start and device == "auto" and gpu_present():
             result = None  # a new start takes the backbone that suits the device
@@ -184,13 +191,29 @@ class PhaseLane:
         assert result is not None
         return result
 
+    def _borrow(self, request: StartRequest, cuda: bool) -> Base | None:
+        """Copies a start from another classifier, so that the two share a trunk. A start has seen
+        no image."""
+        for store in siblings_of(self._settings):
+            found = settle(request.but(starts=_starts_of(store.index)), cuda=cuda)
+            if found and found.start:
+                with suppress(DamagedBlob, NotFound, Mismatch):  # the other's trouble
+                    for digest in blobs_of_base(found.start):
+                        self._embedder.blobs.take(store, digest)
+                    return found.start
+        return None
+
     def _recipe_for(self, base: Base) -> dict[str, Any]:
         return self._own_recipes.get(base.origin) or stored_tables(base)
 
     def _whole_starts(self) -> list[Base]:
         """The starts that are whole. One that has lost a blob is fetched and exported again."""
-        starts = (base for base in self._index.bases.all() if not base.phases and base.trunk_onnx)
-        return [base for base in starts if all(map(self._embedder.blobs.find, blobs_of_base(base)))]
+        find = self._embedder.blobs.find
+        return [base for base in _starts_of(self._index) if all(map(find, blobs_of_base(base)))]
+
+
+def _starts_of(index: Index) -> list[Base]:
+    return [each for each in index.bases.all() if each.trunk_onnx and not each.phases]
 
 
 def _base_made_in_pause(

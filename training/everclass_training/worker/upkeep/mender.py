@@ -82,7 +82,8 @@ class Mender:
             graphs = self._unreadable({base.trunk_onnx, base.top_onnx} & lost)
             if graphs and lost.isdisjoint({base.trunk_weights, base.learner_weights}):
                 with _logging_failure():
-                    remade = run_child(Request(remake=base), self._heartbeat.watch).remade
+                    request = Request(remake=base)
+                    remade = run_child(self._settings, request, self._heartbeat.watch).remade
                     mending.replace_graphs(self._index, remade or {})
                 lost = lost - graphs  # a second try would fail as the first did
 
