@@ -175,7 +175,7 @@ services:
     command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus,
               --storage.tsdb.retention.time=90d, --web.cors.origin=none]
     environment:
-      SCRAPE_KEY: ${EVERCLASS_CLASSIFY_KEY:-${EVERCLASS_API_KEY}}
+      SCRAPE_KEY: ${EVERCLASS_METRICS_KEY:-${EVERCLASS_API_KEY}}
     volumes: ["./monitoring/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
     healthcheck:
       <<: *checks

@@ -8,6 +8,7 @@ from typing import Any
 FOLDER = Path(__file__).with_name("grafana") / "dashboards"
 SOURCE = {"type": "prometheus", "uid": "everclass-prometheus"}
 COLUMNS = 24
+CHOSEN = 'job="$job", classifier=~"$classifier"'
 
 OPTIMISTIC = "An upload source is optimistic: those photos nearly repeat the ones learned."
 
@@ -24,11 +25,11 @@ class Panel:
 
 def state(metric: str, by: str = "", where: str = "") -> str:
     """Every replica reports the same state, so any one's will do."""
-    return f'max by ({by}) (everclass_{metric}{{job="$job"{where}}})'
+    return f"max by ({by}) (everclass_{metric}{{{CHOSEN}{where}}})"
 
 
 def rate(metric: str, by: str = "", where: str = "") -> str:
-    return f'sum by ({by}) (rate(everclass_{metric}{{job="$job"{where}}}[$__rate_interval]))'
+    return f"sum by ({by}) (rate(everclass_{metric}{{{CHOSEN}{where}}}[$__rate_interval]))"
 
 
 def latency(quantile: float) -> str:
@@ -36,14 +37,21 @@ def latency(quantile: float) -> str:
 
 
 WITH_SOURCE = (
-    'max by (classes, source) (everclass_accuracy{job="$job", classes!="all"} * on (instance, '
-    'classes) group_left (source) everclass_accuracy_images{job="$job", source!="feedback"} ^ 0)'
+    f'max by (classes, source) (everclass_accuracy{{{CHOSEN}, classes!="all"}} * on (instance, '
+    f'classes) group_left (source) everclass_accuracy_images{{{CHOSEN}, source!="feedback"}} ^ 0)'
 )
 
 ANSWERS, CONFIDENCE = (
-    f'max by (label) (rate(everclass_class_{name}_total{{job="$job"}}[$__rate_interval]))'
+    f"max by (label) (rate(everclass_class_{name}_total{{{CHOSEN}}}[$__rate_interval]))"
     for name in ("answers", "confidence")
 )
+
+NAMES = 'max by (classifier, name) (everclass_classifier_info{job="$job"})'
+IMAGE_RATES = (
+    'sum by (classifier) (rate(everclass_predictions_total{job="$job"}[$__rate_interval]))'
+)
+# The default classifier has no label, and a variable cannot be empty: so its pattern is "()".
+PATTERNS = f'label_replace({NAMES}, "pattern", "($1)", "classifier", "(.*)")'
 
 LEARNING = [
     Panel(
@@ -106,7 +114,7 @@ LEARNING = [
     ),
     Panel("Exemplars", "stat", {"images": state("exemplars")}, width=4),
     Panel("Exemplar storage", "stat", {"size": state("exemplar_bytes")}, "bytes", 4),
-    Panel("Workers", "stat", {"alive": state("workers")}, width=4),
+    Panel("Workers", "stat", {"alive": 'max(everclass_workers{job="$job"})'}, width=4),
     Panel(
         "Accuracy on all feedback",
         "timeseries",
@@ -190,20 +198,28 @@ SERVING = [
     Panel(
         "Version in each process",
         "timeseries",
-        {"{{instance}} {{pid}} {{provider}}": 'everclass_serving_version{job="$job"}'},
+        {"{{instance}} {{pid}} {{provider}}": f"everclass_serving_version{{{CHOSEN}}}"},
         "none",
     ),
     Panel(
         "Processes by precision",
         "timeseries",
-        {"{{precision}}": 'sum by (precision) (everclass_serving_precision{job="$job"})'},
+        {"{{precision}}": f"sum by (precision) (everclass_serving_precision{{{CHOSEN}}})"},
         "none",
         description="`everclass status` says why a process chose its own.",
     ),
     Panel(
         "Swaps",
         "timeseries",
-        {"{{instance}}": 'increase(everclass_swaps_total{job="$job"}[$__rate_interval])'},
+        {"{{instance}}": f"increase(everclass_swaps_total{{{CHOSEN}}}[$__rate_interval])"},
+    ),
+    Panel(
+        "Busiest classifiers",
+        "timeseries",
+        {"{{name}}": f"topk(10, {IMAGE_RATES} * on (classifier) group_left (name) {NAMES})"},
+        "reqps",
+        24,
+        "Images classified, in the whole service.",
     ),
 ]
 
@@ -229,13 +245,19 @@ def _dashboard(name: str, panels: list[Panel]) -> dict[str, Any]:
         "step": "1m",  # the least; Grafana raises it for long ranges
         "titleFormat": "Another version went live",
     }
-    classifier = {
+    service = {
         "name": "job",
-        "label": "Classifier",
+        "label": "Service",
         "type": "query",
         "datasource": SOURCE,
         "query": "label_values(everclass_index_up, job)",
         "refresh": 2,
+    }
+    classifier = service | {
+        "name": "classifier",
+        "label": "Classifier",
+        "query": f"query_result({PATTERNS})",
+        "regex": '/name="(?<text>[^"]+)|pattern="(?<value>[^"]+)/g',
     }
     return {
         "id": None,
@@ -253,14 +275,14 @@ def _dashboard(name: str, panels: list[Panel]) -> dict[str, Any]:
                 "tags": ["everclass"],
                 "keepTime": True,
                 "asDropdown": False,
-                "includeVars": False,
+                "includeVars": True,
                 "targetBlank": False,
                 "icon": "",
                 "tooltip": "",
             }
         ],
         "annotations": {"list": [promotions]},
-        "templating": {"list": [classifier]},
+        "templating": {"list": [service, classifier]},
         "panels": placed,
     }
 

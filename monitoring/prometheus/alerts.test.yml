@@ -106,3 +106,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="EverclassUnprovenClass"}', value: 1}
           - {labels: '{alertname="EverclassClassSilent",id="2"}', value: 1}
+
+  - name: an alert names its classifier, and one classifier's figures do not mix with another's
+    interval: 1m
+    input_series:
+      - {series: 'everclass_index_up{job="e"}', values: 1x60}
+      - {series: 'everclass_model_version{job="e"}', values: 7x60}
+      - {series: 'everclass_serving_version{job="e"}', values: 7x60}
+      - {series: 'everclass_model_version{job="e",classifier="leaves"}', values: 2x60}
+      - {series: 'everclass_serving_version{job="e",classifier="leaves"}', values: 2x60}
+      - {series: 'everclass_oldest_job_seconds{job="e",classifier="leaves"}', values: 0+60x60}
+      - {series: 'everclass_job_progress{job="e",classifier="leaves"}', values: 0.4x60}
+      - {series: 'everclass_job_progress{job="e"}', values: 0+0.01x60}
+    promql_expr_test:
+      - expr: count by (alertname, classifier) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="EverclassJobStuck",classifier="leaves"}', value: 1}

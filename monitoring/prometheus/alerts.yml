@@ -1,42 +1,43 @@
-# Every replica reports the same state, hence max(). Each Prometheus job is one classifier.
+# Every replica reports the same state, hence max(). Each Prometheus job is one service.
+# An alert has the label `classifier`, unless it is about the default one or the whole service.
 groups:
   - name: everclass
     rules:
       - alert: EverclassForgetting
-        expr: max by (job) (everclass_forgetting) > 0.1
+        expr: max by (job, classifier) (everclass_forgetting) > 0.1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The first classes have lost over ten points. Look for confused pairs, or rebuild.
 
       - alert: EverclassJobRejectedOrFailed
-        expr: max by (job, state) (increase(everclass_jobs_ended_total{state=~"rejected|failed"}[30m])) > 0
+        expr: max by (job, classifier, state) (increase(everclass_jobs_ended_total{state=~"rejected|failed"}[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A job ended as {{ $labels.state }}. `everclass jobs` says why.
 
       - alert: EverclassBatchHeld
-        expr: max by (job) (everclass_held_batches) > 0
+        expr: max by (job, classifier) (everclass_held_batches) > 0
         labels: {severity: warning}
         annotations:
           summary: A batch's labels look swapped. Relabel or confirm it on the console's Review page.
 
       - alert: EverclassJobStuck
         expr: >-
-          max by (job) (everclass_oldest_job_seconds) > 1800
-          and max by (job) (changes(everclass_job_progress[30m])) == 0
+          max by (job, classifier) (everclass_oldest_job_seconds) > 1800
+          and max by (job, classifier) (changes(everclass_job_progress[30m])) == 0
         labels: {severity: warning}
         annotations:
           summary: No job has advanced for half an hour. See the worker's log.
 
       - alert: EverclassLookAlike
-        expr: max by (job) (increase(everclass_look_alikes_total[30m])) > 0
+        expr: max by (job, classifier) (increase(everclass_look_alikes_total[30m])) > 0
         labels: {severity: info}
         annotations:
           summary: A new class looks like a known one. The console offers the merge.
 
       - alert: EverclassNewClass
-        expr: max by (job) (everclass_new_groups) > 0
+        expr: max by (job, classifier) (everclass_new_groups) > 0
         for: 5m
         labels: {severity: info}
         annotations:
@@ -51,8 +52,8 @@ groups:
 
       - alert: EverclassReplicasDisagree
         expr: >-
-          min by (job) (everclass_serving_version) != max by (job) (everclass_model_version)
-          or max by (job) (everclass_serving_version) != max by (job) (everclass_model_version)
+          min by (job, classifier) (everclass_serving_version) != max by (job, classifier) (everclass_model_version)
+          or max by (job, classifier) (everclass_serving_version) != max by (job, classifier) (everclass_model_version)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -79,14 +80,14 @@ groups:
   - name: everclass-classes
     rules:
       - alert: EverclassWeakClass
-        expr: max by (job) (everclass_classes{state="weak"}) > 0
+        expr: max by (job, classifier) (everclass_classes{state="weak"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Weak classes: {{ $value }}. `everclass classes` says why, and what to do."
 
       - alert: EverclassUnprovenClass
-        expr: max by (job) (everclass_classes{state="unproven"}) > 0
+        expr: max by (job, classifier) (everclass_classes{state="unproven"}) > 0
         for: 1d
         labels: {severity: info}
         annotations:
@@ -94,28 +95,28 @@ groups:
 
       # These two outlast the replicas that report them.
       - record: class:everclass_answers:total
-        expr: max by (job, id) (everclass_class_answers_total)
+        expr: max by (job, classifier, id) (everclass_class_answers_total)
       - record: class:everclass_confidence:total
-        expr: max by (job, id) (everclass_class_confidence_total)
+        expr: max by (job, classifier, id) (everclass_class_confidence_total)
       - record: class:everclass_answers:last_hour
         expr: increase(class:everclass_answers:total[1h])
       - record: class:everclass_answers:day_before
         expr: increase(class:everclass_answers:total[1d] offset 1h)
       - record: job:everclass_answers:last_hour
-        expr: sum by (job) (class:everclass_answers:last_hour)
+        expr: sum by (job, classifier) (class:everclass_answers:last_hour)
       - record: job:everclass_answers:day_before
-        expr: sum by (job) (class:everclass_answers:day_before)
+        expr: sum by (job, classifier) (class:everclass_answers:day_before)
       # With 20 answers a class, chance moves about a tenth of them.
       - record: job:everclass_answers:enough
         expr: >-
-          job:everclass_answers:last_hour > clamp_min(20 * count by (job) (class:everclass_answers:total), 100)
+          job:everclass_answers:last_hour > clamp_min(20 * count by (job, classifier) (class:everclass_answers:total), 100)
           and job:everclass_answers:day_before > job:everclass_answers:last_hour
 
       - alert: EverclassAnswersShifted
         expr: >-
-          sum by (job) (clamp_min(
-            class:everclass_answers:day_before / on (job) group_left job:everclass_answers:day_before
-            - class:everclass_answers:last_hour / on (job) group_left job:everclass_answers:last_hour, 0)) > 0.3
+          sum by (job, classifier) (clamp_min(
+            class:everclass_answers:day_before / on (job, classifier) group_left job:everclass_answers:day_before
+            - class:everclass_answers:last_hour / on (job, classifier) group_left job:everclass_answers:last_hour, 0)) > 0.3
           and job:everclass_answers:enough
         for: 15m
         labels: {severity: info}
@@ -124,8 +125,8 @@ groups:
 
       - alert: EverclassConfidenceFell
         expr: >-
-          sum by (job) (increase(class:everclass_confidence:total[1d] offset 1h)) / job:everclass_answers:day_before
-          - sum by (job) (increase(class:everclass_confidence:total[1h])) / job:everclass_answers:last_hour > 0.1
+          sum by (job, classifier) (increase(class:everclass_confidence:total[1d] offset 1h)) / job:everclass_answers:day_before
+          - sum by (job, classifier) (increase(class:everclass_confidence:total[1h])) / job:everclass_answers:last_hour > 0.1
           and job:everclass_answers:last_hour > 100 and job:everclass_answers:day_before > 100
         for: 15m
         labels: {severity: warning}
@@ -136,9 +137,9 @@ groups:
         expr: >-
           increase(class:everclass_answers:total[6h]) == 0 and class:everclass_answers:total
           and (increase(class:everclass_answers:total[1d] offset 6h) >= 10)
-            * on (job) group_left () (
-              sum by (job) (increase(class:everclass_answers:total[6h]))
-              / sum by (job) (increase(class:everclass_answers:total[1d] offset 6h))) > 20
+            * on (job, classifier) group_left () (
+              sum by (job, classifier) (increase(class:everclass_answers:total[6h]))
+              / sum by (job, classifier) (increase(class:everclass_answers:total[1d] offset 6h))) > 20
         labels: {severity: warning}
         annotations:
           summary: Class {{ $labels.id }} has had no answer for six hours, where over 20 were due.

@@ -1,6 +1,6 @@
-"""What one service process holds, and how routes get at it."""
+"""What a service process holds for one classifier, and how routes get at it."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import Depends, Request
 from starlette.types import Scope
@@ -8,53 +8,84 @@ from starlette.types import Scope
 from everclass_core.blobs.store import Store
 from everclass_core.index.transactions.index import Index
 from everclass_core.inference.loading import ModelLoader
-from everclass_core.process.broker import make_celery
-from everclass_core.process.machine import usable_cores
+from everclass_core.records.classifiers import DEFAULT_ID
+from everclass_core.records.classifiers import Classifier as ClassifierRecord
 from everclass_core.review import Review
-from everclass_core.settings import Settings
 from everclass_serving.evidence.assessor import Assessor
 from everclass_serving.evidence.examiner import Examiner
 from everclass_serving.inference.class_metadata import MetadataCopy
 from everclass_serving.inference.classifier import Classifier
 from everclass_serving.inference.dtype_choice import DtypeChooser
+from everclass_serving.inference.local_copies import CopiesFirst
 from everclass_serving.inference.observer import Observer
-from everclass_serving.inference.queue import InferenceQueue
 from everclass_serving.inference.switcher import Switcher
+from everclass_serving.metrics.process import ClassifierMetrics
+
+if TYPE_CHECKING:
+    from everclass_serving.hub import Hub
+
+CONTEXT = "everclass.context"
 
 
 class Context:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    """There may be hundreds, so it has no thread or connection of its own, and reads nothing
+    until it is asked to."""
+
+    def __init__(self, hub: "Hub", record: ClassifierRecord) -> None:
+        self.hub = hub
+        self.record = record
+        self.name = record.name
+        self.is_default = record.id == DEFAULT_ID
+        self.was_read = False
+        self.settings = settings = hub.classifiers.settings_of(record)
         self.index = Index(settings)
         self.blobs = Store(settings)
-        self.celery: Any = make_celery(settings)
-        cores = settings.cores or max(1, usable_cores() // settings.service_processes)
-        # Connections are not spread evenly, so a process may use cores that others leave idle.
-        threads = settings.cores or min(usable_cores(), 4 * cores)
-        queue = InferenceQueue(cores, threads, settings.max_image_pixels)
-        loader = ModelLoader(self.blobs, settings.device, cores)
-        self.switcher = Switcher(self.index, DtypeChooser(settings, self.index, loader), queue)
+        self.celery = hub.celery
+        self.spool_dir = hub.spool_dir
+        self.metrics = ClassifierMetrics("" if self.is_default else self.name)
+        # The default classifier is never unloaded, and so needs no copies.
+        weights: Any = self.blobs if self.is_default else CopiesFirst(hub.copies, self.blobs)
+        self.switcher = Switcher(
+            self.index,
+            DtypeChooser(settings, self.index, ModelLoader(weights, hub.engine)),
+            hub.residents,
+            self.metrics,
+            on_unload=None if self.is_default else self._unload,
+        )
         self.review = Review(settings, self.index)
-        self.observer = Observer(settings, self.index, self.review)
+        self.observer = Observer(settings, self.index, self.review, hub.waiting_room, self.metrics)
         self.metadata = MetadataCopy(self.index)
-        self.classifier = Classifier(settings, self.switcher, queue, self.metadata, self.observer)
+        self.classifier = Classifier(
+            settings, self.switcher, hub.queue, self.metadata, self.observer
+        )
         self.examiner = Examiner(settings, self.index, self.blobs, self.review)
         self.assessor = Assessor(self.index, self.blobs)
-        self.spool_dir = settings.work_dir / "spool"
-        self.spool_dir.mkdir(parents=True, exist_ok=True)
 
-    def start(self) -> None:
-        for each in (self.metadata, self.switcher, self.observer):
-            each.start()
+    def catch_up(self) -> None:
+        """Reads what classifying needs of the index. It is called after each commit."""
+        if not self.is_default:
+            self.index.check_exists()
+        self.metadata.catch_up()
+        self.switcher.catch_up()
+        self.was_read = True
 
-    def stop(self) -> None:
-        for each in (self.switcher, self.metadata, self.observer):
-            each.stop()
+    def flush(self) -> None:
+        """Stores what has been counted. It is called once a second."""
+        self.observer.count()
+
+    def close(self) -> None:
+        """Lets go of everything, once the classifier is deleted."""
+        self.observer.close()
+        self.switcher.close()
+
+    def _unload(self) -> None:
+        """Lets go of what only a busy classifier needs."""
+        self.observer.forget_scenes()
 
 
 def context_of(scope: Scope) -> Context:
     """The context that a request is for."""
-    context: Context = scope["app"].state.context
+    context: Context = scope[CONTEXT]
     return context
 
 

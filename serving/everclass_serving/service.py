@@ -16,8 +16,8 @@ from everclass_core.process.lifetime import when_orphaned
 from everclass_core.process.logs import configure_logs
 from everclass_core.settings import load_settings
 from everclass_serving.bentoml_private import with_outermost_middleware
-from everclass_serving.context import Context
 from everclass_serving.http.app import create_api
+from everclass_serving.hub import Hub
 from everclass_serving.launch import PARENT_PID_VARIABLE
 
 settings = load_settings()
@@ -41,7 +41,7 @@ class ApiFirst:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] if scope["type"] == "http" else ""
         ours = path in ("/", "/v2") or path.startswith(
-            ("/v1/", "/v2/", "/console/", "/livez", "/readyz", "/metrics")
+            ("/v1/", "/v2/", "/classifiers/", "/console/", "/livez", "/readyz", "/metrics")
         )
         await (api if ours else self._app)(scope, receive, send)
 
@@ -69,12 +69,13 @@ class Everclass:
         # A full collection would otherwise walk every module, and stop all requests meanwhile.
         gc.collect()
         gc.freeze()
-        api.state.context = self._context = Context(settings)
-        self._context.start()
+        api.state.hub = self._hub = Hub(settings)
+        api.state.keyring = self._hub.keyring
+        self._hub.start()
 
     @bentoml.on_shutdown
     def stop(self) -> None:
-        self._context.stop()
+        self._hub.stop()
 
     @bentoml.api(route="/v1/classify")
     async def classify(self, files: list[Path], top_k: int = 5) -> Classification:
@@ -82,4 +83,4 @@ class Everclass:
         # Declaring this tells BentoML's client of the route. The body runs for callers within
         # the process; over HTTP, `ApiFirst` answers.
         images = [(file.name, file.read_bytes()) for file in files]
-        return await self._context.classifier.classify(images, top_k)
+        return await self._hub.default.classifier.classify(images, top_k)

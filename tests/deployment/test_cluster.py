@@ -60,6 +60,7 @@ def test_each_upload_makes_one_job_and_both_replicas_reach_its_version(run):
 def test_every_panel_has_data_and_the_accuracies_are_the_apis(run):
     def query(expression, **span):
         expression = expression.replace("$job", "everclass").replace("$__rate_interval", "1m")
+        expression = expression.replace("$classifier", "()")
         expression = expression.replace("$__interval", f"{span.get('step', 2)}s")
         route = f"{run.prometheus}/query_range" if span else f"{run.prometheus}/query"
         return (

@@ -107,7 +107,7 @@ def test_a_phase_publishes_under_a_stream_of_edits_and_quick_versions(client, la
 
 
 def test_feedback_costs_the_same_however_much_came_before(client, lanes):
-    client.context.stop()  # its polling would be counted too
+    client.context.hub.stop()  # its polling would be counted too
 
     def cost(numbers):
         costs = []

@@ -172,7 +172,7 @@ def test_plain_json_may_nest(http):
 def test_health_needs_no_key_and_the_rest_does(server):
     assert server.is_server_live()
     assert server.is_server_ready()
-    asked = [("everclass", ""), ("everclass", "2"), ("everclass", "1"), ("resnet", "")]
+    asked = [("everclass", ""), ("everclass", "2"), ("everclass", "3"), ("resnet", "")]
     assert [server.is_model_ready(*each) for each in asked] == [True, True, False, False]
     for call in (
         server.get_server_metadata,
@@ -187,7 +187,7 @@ def test_health_needs_no_key_and_the_rest_does(server):
 def test_metadata(server):
     assert "binary_tensor_data" in server.get_server_metadata(key())["extensions"]
     metadata = server.get_model_metadata("everclass", "2", key())
-    assert metadata["versions"] == ["2"]
+    assert metadata["versions"] == ["1", "2"]
     assert metadata["inputs"] == [{"name": "image", "datatype": "BYTES", "shape": [-1]}]
     config = server.get_model_config("everclass", "", key())
     assert [each["data_type"] for each in config["output"][:2]] == ["TYPE_STRING", "TYPE_FP32"]
@@ -244,10 +244,12 @@ def test_a_bad_request_is_explained_in_the_protocols_own_shape(http, body, statu
     assert words in response.json()["error"]
 
 
-@pytest.mark.parametrize("path", ["resnet", "everclass/versions/1", "everclass/other"])
-def test_no_other_model_or_version_answers(http, path):
+@pytest.mark.parametrize(
+    ("path", "status"), [("resnet", 403), ("everclass/versions/3", 404), ("everclass/other", 404)]
+)
+def test_no_other_model_or_version_answers(http, path, status):
     response = http.post(f"/v2/models/{path}/infer", **in_json())
-    assert (response.status_code, type(response.json()["error"])) == (404, str)
+    assert (response.status_code, type(response.json()["error"])) == (status, str)
 
 
 def test_it_is_counted_as_v1_is(http):

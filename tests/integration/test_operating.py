@@ -13,8 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from everclass_core.index.catalog.splits import HeldOut
 from everclass_core.records.versions import Version, VersionClass
-from everclass_core.review import Review
-from everclass_serving.metrics.state import StateMetrics
+from everclass_serving.http.roles import Caller
+from everclass_serving.hub import Hub
+from everclass_serving.metrics.scrape import Scrape
 from everclass_training.worker.publishing.evaluation import by_step
 from tests.support.lanes import EXEMPLARS
 from tests.support.pictures import noise, swatch, zipped
@@ -59,7 +60,7 @@ def test_counts_add_up_over_processes_and_a_dead_one_leaves_no_gauge(lanes, sett
 def test_state_metrics_come_from_the_index(lanes, settings, index):
     lanes.learn(blue=10)
     lanes.upload(yellow=10)
-    text = generate_latest(StateMetrics(index, Review(settings, index))).decode()
+    text = generate_latest(Scrape(Hub(settings), Caller(role="read"))).decode()
 
     def value(name, **labels):
         (found,) = (

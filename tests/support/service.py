@@ -11,9 +11,9 @@ from everclass import Client
 from everclass_core.blobs.store import Store
 from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
-from everclass_serving.context import Context
 from everclass_serving.http.app import create_api
 from everclass_serving.http.protocol import HttpProtocol
+from everclass_serving.hub import Hub
 from tests.support.processes import eventually, free_port
 from tests.support.state import publish_next, upload
 
@@ -53,8 +53,9 @@ def own_settings(redis_server, folder, **more):
 def client_of_own_service(settings, **changes):
     settings = settings.model_copy(update=changes)
     api, port = create_api(settings), free_port()
-    context = api.state.context = Context(settings)
-    context.start()
+    hub = api.state.hub = Hub(settings)
+    api.state.keyring = hub.keyring
+    hub.start()
     config = uvicorn.Config(api, port=port, log_config=None, loop="asyncio", http=HttpProtocol)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
@@ -62,9 +63,9 @@ def client_of_own_service(settings, **changes):
     try:
         eventually(lambda: server.started)
         with Client(f"http://127.0.0.1:{port}") as client:
-            client.context = context
+            client.context = hub.default
             yield client
     finally:
         server.should_exit = True
         thread.join()
-        context.stop()
+        hub.stop()

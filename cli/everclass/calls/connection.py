@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -23,16 +24,24 @@ Answer = TypeVar("Answer", bound=Record)
 
 class Connection:
     def __init__(
-        self, url: str | None = None, *, api_key: str | None = None, actor: str | None = None
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        actor: str | None = None,
+        classifier: str | None = None,
     ) -> None:
         """Connects to a service.
 
-        `actor` is the name under which the log records this client's actions.
+        `actor` is the name under which the log records this client's actions. `classifier`, or
+        else EVERCLASS_CLASSIFIER, says as much as a URL that ends in `/classifiers/NAME`.
         """
         self.url = url or os.environ.get("EVERCLASS_URL") or DEFAULT_URL
         if "://" not in self.url:
             self.url = f"http://{self.url}"
+        self.url = _url_of(self.url, classifier)
         key = api_key or os.environ.get("EVERCLASS_API_KEY")
+        self._key, self._actor = key, actor
         headers = {
             "X-Everclass-Actor": quote(actor or _login_name()),
             "User-Agent": f"everclass/{VERSION}",
@@ -46,6 +55,10 @@ class Connection:
             )
         except httpx.InvalidURL as error:
             raise Invalid("bad_url", f"Fix the URL {self.url}: {error}.") from None
+
+    def classifier(self, name: str) -> Self:
+        """A new client for another classifier of this service, with the same key."""
+        return type(self)(self.url, api_key=self._key, actor=self._actor, classifier=name)
 
     def __enter__(self) -> Self:
         return self
@@ -101,6 +114,25 @@ class Connection:
         )
         failure.status = response.status_code
         return failure
+
+
+def checked_name(name: str) -> str:
+    """Refuses a classifier's name that would mean something else in a path."""
+    if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+        message = f"{name[:64]!r} is no classifier's name, which has letters, digits, - and _."
+        raise Invalid("bad_name", message)
+    return name
+
+
+def _url_of(url: str, classifier: str | None) -> str:
+    prefixed = re.fullmatch(r"(.*//.*)/classifiers/([^/]+)/*", url)
+    service, in_url = prefixed.groups() if prefixed else (url.rstrip("/"), None)
+    if classifier is None:
+        classifier = os.environ.get("EVERCLASS_CLASSIFIER") or None
+        if classifier and in_url not in (None, classifier):
+            message = f"The URL is for {in_url}, but {classifier} is chosen too: name only one."
+            raise Invalid("bad_url", message)
+    return url if classifier is None else f"{service}/classifiers/{checked_name(classifier)}"
 
 
 def _login_name() -> str:

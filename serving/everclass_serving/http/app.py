@@ -12,6 +12,7 @@ from everclass_core.release import VERSION
 from everclass_core.settings import Settings
 from everclass_serving.http import problems
 from everclass_serving.http.access import AccessControl, allowed_origins
+from everclass_serving.http.addressing import FindClassifier, NameClassifier
 from everclass_serving.http.admission import Admission
 from everclass_serving.http.openapi import for_generators
 from everclass_serving.http.request_log import RequestLog
@@ -27,11 +28,13 @@ class _Api(FastAPI):
 
 
 def create_api(settings: Settings) -> FastAPI:
-    """The application. The service sets its `state.context` before the first request."""
+    """The application. The service sets its `state.hub` before the first request."""
     middleware = [  # from the outside in
+        Middleware(NameClassifier, settings.namespace),
         Middleware(RequestLog),
         *_cors(settings),
         Middleware(AccessControl, settings),
+        Middleware(FindClassifier),
         Middleware(Admission, settings),
         Middleware(StrictJson),
         Middleware(WaitForSiblings),

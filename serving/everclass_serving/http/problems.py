@@ -7,7 +7,6 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -16,6 +15,7 @@ from everclass_core.api.answers import ErrorBody, Problem
 from everclass_core.errors import DamagedBlob, EverclassError, Invalid
 from everclass_core.index.stores.damage_reports import DamageReports
 from everclass_core.index.transactions.connection import redis_unavailable
+from everclass_serving.context import context_of
 from everclass_serving.open_inference.messages import InferenceError
 
 HANDLED = (EverclassError, RedisError, RequestValidationError, HTTPException, ClientDisconnect)
@@ -32,18 +32,19 @@ class BodyRefused(HTTPException):
 
 
 def error_response(path: str, error: EverclassError) -> JSONResponse:
-    body: BaseModel = ErrorBody(error=Problem(code=error.code, message=error.message))
     if path.startswith("/v2"):
-        body = InferenceError(error=error.message, code=error.code)
-    return JSONResponse(body.model_dump(), error.status, _EXTRA_HEADERS.get(error.status))
+        content = InferenceError(error=error.message, code=error.code).model_dump()
+    else:
+        content = ErrorBody(error=Problem(code=error.code, message=error.message)).model_dump()
+        content["error"] |= error.details
+    return JSONResponse(content, error.status, _EXTRA_HEADERS.get(error.status))
 
 
 async def handle_error(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, DamagedBlob):
         with suppress(RedisError):  # a worker's hourly inspection finds it too
-            await run_in_threadpool(
-                DamageReports(request.app.state.context.index).add, [error.digest]
-            )
+            reports = DamageReports(context_of(request.scope).index)
+            await run_in_threadpool(reports.add, [error.digest])
     response = error_response(request.scope["path"], _explained(error))
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from everclass_core.process.logs import log_context
-from everclass_serving.metrics.process import note_request
+from everclass_serving.context import CONTEXT
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,9 @@ class RequestLog:
                 MutableHeaders(scope=message)[_ID_HEADER] = request_id
             await send(message)
 
-        with log_context(request_id=request_id):
+        name, default = scope["classifier"][:64], scope["app"].state.hub.default
+        about = {} if name == default.name else {"classifier": name}
+        with log_context(request_id=request_id, **about):
             try:
                 await self._app(scope, receive, send_with_id)
             except Exception:
@@ -44,7 +46,8 @@ class RequestLog:
                 raise
             finally:
                 seconds, route = time.perf_counter() - started, _route_of(scope, status)
-                note_request(route, status, seconds)
+                context = scope.get(CONTEXT) or default
+                context.metrics.note_request(route, status, seconds)
                 if scope["method"] != "GET" or status >= 400:
                     with log_context(status=status, seconds=round(seconds, 4)):
                         log.info("%s", route)

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from weakref import WeakKeyDictionary
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from everclass_serving.metrics.process import processes_serving
+from everclass_serving.context import Context, context_of
 
 PATIENCE_SECONDS = 10.0  # another process may be dead, or unable to load the version
 _POLL_SECONDS = 0.02
@@ -20,7 +21,7 @@ class WaitForSiblings:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._settled: int | None = None  # the last version that was waited for
+        self._settled = WeakKeyDictionary[Context, int]()  # the last version waited for
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
@@ -36,11 +37,11 @@ class WaitForSiblings:
         await self._app(scope, receive, send_after_swap)
 
     async def _wait_for_siblings(self, scope: Scope) -> None:
-        context, deadline = scope["app"].state.context, time.monotonic() + PATIENCE_SECONDS
+        context, deadline = context_of(scope), time.monotonic() + PATIENCE_SECONDS
         if (processes := context.settings.service_processes) == 1:
             return
-        while (model := context.switcher.model) and (own := model.version.id) != self._settled:
-            if processes_serving(own) >= processes or time.monotonic() > deadline:
-                self._settled = own
+        while (own := context.switcher.serving) and own != self._settled.get(context):
+            if context.metrics.processes_serving(own) >= processes or time.monotonic() > deadline:
+                self._settled[context] = own
             else:
                 await asyncio.sleep(_POLL_SECONDS)

@@ -8,7 +8,6 @@ from fastapi import Response
 from everclass_core.api.answers import Classification
 from everclass_serving.open_inference.messages import (
     JSON_LENGTH,
-    MODEL,
     OUTPUTS,
     InferenceResponse,
     OutputTensor,
@@ -18,7 +17,7 @@ from everclass_serving.open_inference.reading import Inference
 _NUMPY_TYPES = {"FP32": "<f4", "INT64": "<i8", "BOOL": "?"}
 
 
-def present(answer: Classification, inference: Inference) -> Response:
+def present(answer: Classification, inference: Inference, model: str) -> Response:
     tensors, binary = [], []
     count = len(answer.predictions)
     for name, (as_binary, top_k) in inference.outputs.items():
@@ -37,7 +36,7 @@ def present(answer: Classification, inference: Inference) -> Response:
             tensor.data = values
         tensors.append(tensor)
     response = InferenceResponse(
-        model_name=MODEL, model_version=str(answer.model_version), id=inference.id, outputs=tensors
+        model_name=model, model_version=str(answer.model_version), id=inference.id, outputs=tensors
     )
     text = response.model_dump_json(exclude_none=True).encode()
     if not binary:

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -8,9 +10,8 @@ from everclass_core.index.versions.freshness import pending_work
 from everclass_core.inference.engine import engine_name
 from everclass_core.process.machine import processor
 from everclass_serving.context import Ctx
-from everclass_serving.http.access import role_of
-from everclass_serving.metrics.process import process_registry
-from everclass_serving.metrics.state import StateMetrics
+from everclass_serving.http.roles import caller_of
+from everclass_serving.metrics.scrape import Scrape
 from everclass_serving.routes.common import LISTING
 
 router = APIRouter(tags=["health"])
@@ -20,6 +21,10 @@ status_router = APIRouter(tags=["health"])
 @status_router.get("/status", dependencies=[LISTING])
 def get_status(context: Ctx) -> Status:
     """What is live, what this process serves, and whether anything is there to learn."""
+    if not context.is_default:
+        context.switcher.catch_up()
+        with suppress(Unavailable):  # `load_error` says why
+            context.switcher.load()
     index, choice = context.index, context.switcher.choice
     model = choice.model if choice else None
     live, pending = index.read(lambda state: (state.current.get(), pending_work(state)))
@@ -62,10 +67,9 @@ async def is_ready(context: Ctx) -> str:
 
 @router.get("/metrics", response_class=PlainTextResponse, dependencies=[LISTING])
 def get_metrics(request: Request, context: Ctx) -> PlainTextResponse:
-    """The classifier's state, and this replica's traffic. Without a key, classes go by number."""
-    named = role_of(request) != "anyone"
-    state = StateMetrics(
-        context.index, context.review, named=named, assessment=context.assessor.live
-    )
-    text = generate_latest(state) + generate_latest(process_registry())
-    return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)
+    """The state and this replica's traffic, of the classifiers that the key knows.
+
+    Without a key, only the default classifier is shown, and its classes go by number.
+    """
+    scrape = Scrape(context.hub, caller_of(request.scope))
+    return PlainTextResponse(generate_latest(scrape), media_type=CONTENT_TYPE_LATEST)

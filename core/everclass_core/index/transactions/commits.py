@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 from redis import ConnectionError, TimeoutError, WatchError
 
+from everclass_core.index.transactions.announcements import announce
 from everclass_core.index.transactions.connection import MANY_FIELDS
 from everclass_core.index.transactions.keyspace import BufferedKeyspace, Footprint
 
@@ -68,6 +69,8 @@ class Commit:
                 if self._sends_in_vain > _MAX_SENDS_IN_VAIN or not self._may_retry(error):
                     raise
                 return CommitOutcome.BUSY
+        if "current" in self._keyspace.writes:
+            announce(self._redis)
         return CommitOutcome.DONE
 
     def _may_retry(self, error: Exception) -> bool:
