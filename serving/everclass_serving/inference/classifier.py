@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everclass_core.api.answers import Classification, Guess, Metadata, Prediction
-from everclass_core.errors import EverclassError, NotFound, Overloaded, Unavailable
+from everclass_core.errors import EverclassError, Overloaded
 from everclass_core.inference.head import Floats
 from everclass_core.inference.loading import LoadedModel
 from everclass_core.records.versions import Version
@@ -15,7 +15,6 @@ from everclass_serving.inference.class_metadata import MetadataCopy
 from everclass_serving.inference.observer import Observer, Offer
 from everclass_serving.inference.queue import InferenceQueue, ModelOutput
 from everclass_serving.inference.switcher import Switcher
-from everclass_serving.metrics.process import note_predictions
 
 NamedImage = tuple[str, bytes]
 
@@ -46,20 +45,10 @@ class Classifier:
         self._queue = queue
         self._requests = 0  # unanswered; only the event loop changes it
 
-    def model(self, wanted: str | None = None) -> LoadedModel:
-        """Returns the served model, if that is the `wanted` version or any will do."""
-        if (model := self._switcher.model) is None:
-            advice = "There is no model yet: upload images of two classes or more."
-            raise Unavailable("no_model", self._switcher.load_error or advice)
-        if wanted not in (None, str(model.version.id)):
-            message = f"Only version {model.version.id} is served: ask for that, or name none."
-            raise NotFound("not_served", message)
-        return model
-
     async def classify(
-        self, images: Sequence[NamedImage], top_k: int, wanted: str | None = None
+        self, images: Sequence[NamedImage], top_k: int, wanted: int | None = None
     ) -> Classification:
-        version, answers = await self.predict(images, top_k, self.model(wanted))
+        version, answers = await self.predict(images, top_k, await self._switcher.model_for(wanted))
         for (_, data), (prediction, embedding) in zip(images, answers, strict=True):
             self._observer.offer(Offer(data, embedding, prediction, version))
         return Classification(model_version=version.id, predictions=[a.prediction for a in answers])
@@ -79,7 +68,9 @@ class Classifier:
         finally:
             self._requests -= 1
         unknown = sum(each.prediction.unknown for each in answers)
-        note_predictions(len(answers), unknown, sum(each.prediction.accepted for each in answers))
+        self._switcher.metrics.note_predictions(
+            len(answers), unknown, sum(each.prediction.accepted for each in answers)
+        )
         return model.version, answers
 
     async def _side_by_side(

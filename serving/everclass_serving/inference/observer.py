@@ -1,9 +1,11 @@
-"""Counts answers and keeps images for review, on threads: no answer waits for it, or fails."""
+"""Counts answers and keeps images for review, aside: no answer waits for it, or fails."""
 
 import logging
 import queue
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -22,14 +24,13 @@ from everclass_core.records.versions import Version
 from everclass_core.review import Review, priority, unknown_distance
 from everclass_core.settings import Settings
 from everclass_serving.inference.tally import Tally
-from everclass_serving.metrics.process import note_offers
+from everclass_serving.metrics.process import ClassifierMetrics
 
 log = logging.getLogger(__name__)
 
 _MAX_WAITING_IMAGES, _MAX_WAITING_BYTES = 2048, 128 * 2**20
-_GATHERING_SECONDS = 0.25  # so that one write to Redis serves many images
 _FLOOR_SECONDS = 3  # after this the queue may have room again, or other priorities
-_COUNTING_SECONDS = 1
+_EXPIRING_SECONDS = 60
 _MAX_NAME_LENGTH = 200
 
 IMAGES_OF_A_SCENE = 3
@@ -68,66 +69,104 @@ class Scenes:
         return True
 
 
+class WaitingRoom:
+    """Bounds the bytes of the images that wait to be kept, of all classifiers together."""
+
+    def __init__(self) -> None:
+        self._taken = 0
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            if fits := self._taken + size <= _MAX_WAITING_BYTES:
+                self._taken += size
+            return fits
+
+    def give_back(self, size: int) -> None:
+        with self._lock:
+            self._taken -= size
+
+
 class Observer:
-    def __init__(self, settings: Settings, index: Index, review: Review) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        index: Index,
+        review: Review,
+        room: WaitingRoom,
+        metrics: ClassifierMetrics,
+    ) -> None:
+        self._metrics = metrics
         self._settings = settings
         self._index = index
         self._review = review
         self._tally = Tally(index.traffic)
         self._waiting: queue.Queue[Offer] = queue.Queue(_MAX_WAITING_IMAGES)
-        self._bytes_offered = self._bytes_handled = 0  # each is changed by one thread only
+        self._room = room
         self._scenes = Scenes()
         self._floor = (-np.inf, 0.0)
         self._failing = False
-        self._stopped = threading.Event()
-
-    def start(self) -> None:
-        threading.Thread(target=self._count_answers, name="tally", daemon=True).start()
-        if self._settings.review_size:
-            threading.Thread(target=self._keep_offers, name="observer", daemon=True).start()
+        self._expire_at = 0.0
+        self._closed = False
 
     def offer(self, offer: Offer) -> None:
         """Hands an image over from the event loop."""
         self._tally.add(offer.prediction, offer.version)
         if not self._settings.review_size:
             return
-        size, waiting = len(offer.data), self._bytes_offered - self._bytes_handled
-        fits = size <= min(_MAX_WAITING_BYTES - waiting, self._settings.review_bytes)
-        if fits and not self._waiting.full():
-            self._bytes_offered += size
+        size = len(offer.data)
+        fits = size <= self._settings.review_bytes and not self._waiting.full()
+        if fits and not self._closed and self._room.take(size):
             self._waiting.put_nowait(offer)
         else:
-            note_offers("dropped")
+            self._metrics.note_offers("dropped")
 
     def flush(self) -> None:
         """Waits until every offer so far has been counted, and kept or let go."""
         self._tally.flush()
         self._waiting.join()
 
-    def stop(self) -> None:
-        self._stopped.set()
+    def count(self) -> None:
+        self._tally.flush()
 
-    def _count_answers(self) -> None:
-        while not self._stopped.wait(_COUNTING_SECONDS):
-            self._tally.flush()
-
-    def _keep_offers(self) -> None:
-        while not self._stopped.wait(_GATHERING_SECONDS):
-            offers = [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+    def keep(self) -> None:
+        """Keeps those of the waiting images that are worth it, and lets expired ones go."""
+        if self._waiting.empty() and time.monotonic() < self._expire_at:
+            return
+        pause = min(_EXPIRING_SECONDS, self._settings.review_seconds / 10)
+        self._expire_at = time.monotonic() + pause
+        with self._taking_offers() as offers:
             try:
                 self._review.expire()
                 self._keep(offers)
                 self._failing = False
             except Exception as error:
-                note_offers("dropped", len(offers))
-                self._scenes = Scenes()  # or a scene would count images that were never kept
+                self._metrics.note_offers("dropped", len(offers))
+                self.forget_scenes()  # or a scene would count images that were never kept
                 if not self._failing:
                     foreseen = isinstance(error, RedisError | EverclassError)
                     log.warning("Cannot keep images for review: %s", error, exc_info=not foreseen)
                 self._failing = True
-            self._bytes_handled += sum(len(each.data) for each in offers)
-            for _ in offers:
-                self._waiting.task_done()
+
+    def forget_scenes(self) -> None:
+        self._scenes = Scenes()
+
+    def close(self) -> None:
+        """Lets go of what waits, for a classifier that is gone."""
+        self._closed = True
+        with self._taking_offers():
+            pass
+
+    @contextmanager
+    def _taking_offers(self) -> Iterator[list[Offer]]:
+        offers = []
+        with suppress(queue.Empty):
+            for _ in range(self._waiting.qsize()):
+                offers.append(self._waiting.get_nowait())
+        yield offers
+        self._room.give_back(sum(len(each.data) for each in offers))
+        for _ in offers:
+            self._waiting.task_done()
 
     def _keep(self, offers: list[Offer]) -> None:
         floor = self._floor[0] if time.monotonic() < self._floor[1] else -np.inf
@@ -139,8 +178,8 @@ class Observer:
         new = [entries[id] for id in wanted if id not in present]
         if kept := [pair for pair in new if self._scenes.admit(pair[0].embedding, pair[0].version)]:
             self._floor = (self._review.keep(kept), time.monotonic() + _FLOOR_SECONDS)
-        note_offers("kept", len(kept))
-        note_offers("passed", len(offers) - len(kept))
+        self._metrics.note_offers("kept", len(kept))
+        self._metrics.note_offers("passed", len(offers) - len(kept))
 
     def _entry(self, offer: Offer) -> Entry:
         answer, version = offer.prediction, offer.version

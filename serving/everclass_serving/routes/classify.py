@@ -37,11 +37,12 @@ async def classify(request: Request, top_k: Annotated[int, Query(ge=1)] = 5) -> 
 
 
 async def classify_images(
-    request: Request, images: list[NamedImage], top_k: int, version: str | None = None
+    request: Request, images: list[NamedImage], top_k: int, version: int | None = None
 ) -> Classification:
     """Classifies them, if the answer is within its limit and has room in memory."""
-    classifier = context_of(request.scope).classifier
-    guesses = len(images) * min(top_k, len(classifier.model(version).version.classes))
+    context = context_of(request.scope)
+    classifier, model = context.classifier, await context.switcher.model_for(version)
+    guesses = len(images) * min(top_k, len(model.version.classes))
     if guesses > MAX_GUESSES:
         message = f"The images times top_k come to over {MAX_GUESSES}: lower one of them."
         raise TooLarge("too_large", message)

@@ -79,7 +79,7 @@ async def give_feedback(
         return earlier, given if given and version in (None, given.model_version) else None
 
     earlier, given = await run_in_threadpool(recall)
-    model = context.classifier.model()
+    model = await context.switcher.model_for()
     if given and given.model_version != model.version.id:
         number, prediction = given.model_version, _as_given(context, given, shown_name)
     else:
