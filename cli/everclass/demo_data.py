@@ -1,14 +1,12 @@
 """The images that `everclass demo` feeds in."""
 
-import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from everclass.packing import Source
 from everclass_core.errors import Invalid
 
-_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_TRAINING_DIGITS, _TEST_DIGITS = 30, 15
+_TRAINING_PICTURES, _TEST_PICTURES = 20, 8
 
 
 @dataclass(frozen=True)
@@ -19,22 +17,19 @@ class DemoClass:
     test: dict[str, Source] = field(default_factory=dict)
 
 
-def digit_classes() -> dict[str, DemoClass]:
-    """Handwritten digits by Alpaydin and Kaynak (UCI, 1998), as scikit-learn ships them."""
-    from PIL import Image
-    from sklearn.datasets import load_digits
+def drawn_classes() -> dict[str, DemoClass]:
+    from everclass.demo_pictures import BALLS, draw
 
-    digits = load_digits()
-    classes = {}
-    for digit, label in enumerate(_DIGITS):
-        files: list[tuple[str, Source]] = []
-        for number, ink in enumerate(digits.images[digits.target == digit]):
-            png = io.BytesIO()
-            Image.fromarray((255 - ink * 255 / 16).astype("uint8")).save(png, "PNG")
-            files.append((f"{label}/{number}.png", png.getvalue()))
-        # The set is ordered by writer, so its two ends are in different hands.
-        classes[label] = DemoClass(dict(files[:_TRAINING_DIGITS]), dict(files[-_TEST_DIGITS:]))
-    return classes
+    def pictures(label: str, first: int, count: int) -> dict[str, Source]:
+        return {f"{label}/{n}.jpg": draw(label, n) for n in range(first, first + count)}
+
+    return {
+        label: DemoClass(
+            pictures(label, 0, _TRAINING_PICTURES),
+            pictures(label, _TRAINING_PICTURES, _TEST_PICTURES),
+        )
+        for label in BALLS
+    }
 
 
 def folder_classes(folder: Path, files: list[Path]) -> dict[str, DemoClass]:

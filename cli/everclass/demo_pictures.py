@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 Array = NDArray[np.float64]
 Colour = tuple[int, int, int]
 
-_SIZE = 256
+_SIZE, _DRAWN = 224, 320  # drawing larger smooths the edges
 _WHITE, _BLACK, _RED = (245, 243, 235), (24, 22, 24), (200, 30, 35)
 _PHI = (1 + 5**0.5) / 2
 
@@ -114,7 +114,7 @@ BALLS: dict[str, Callable[[Array], Array]] = {
 def draw(label: str, number: int) -> bytes:
     """A JPEG of the ball, which is the same for the same number."""
     rng = np.random.default_rng([list(BALLS).index(label), number])
-    x, y = np.meshgrid(*[np.linspace(-1, 1, 2 * _SIZE)] * 2)
+    x, y = np.meshgrid(*[np.linspace(-1, 1, _DRAWN)] * 2)
     radius, (left, top) = rng.uniform(0.5, 0.72), rng.uniform(-0.16, 0.16, 2)
     u, v = (x - left) / radius, (y - top) / radius
     light = np.array([rng.uniform(-0.7, 0.7), -0.6, 0.75])
@@ -127,7 +127,8 @@ def draw(label: str, number: int) -> bytes:
     picture[on] = BALLS[label](turn.apply(normals)) * (0.38 + 0.66 * lit) + 70 * lit**60
     picture += rng.normal(0, 6, (*x.shape, 1))
     jpeg = io.BytesIO()
-    Image.fromarray(picture.clip(0, 255).astype(np.uint8)).reduce(2).save(jpeg, "JPEG", quality=90)
+    image = Image.fromarray(picture.clip(0, 255).astype(np.uint8))
+    image.resize((_SIZE, _SIZE)).save(jpeg, "JPEG", quality=90)
     return jpeg.getvalue()
 
 

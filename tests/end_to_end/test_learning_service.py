@@ -148,13 +148,18 @@ def test_a_restored_backup_gives_the_same_answers_and_learns_the_next_batch(data
         assert accuracy(client, "zero", "one", "two", "three") > 0.7
 
 
-def test_the_demo_needs_no_data_and_finds_a_class_in_traffic(tmp_path, redis_server):
-    given = {"redis_url": redis_server.url, "namespace": "demo", "review_size": 500}
-    with Up(tmp_path, "--recipe", "small", **given) as up:
+def test_the_demo_needs_no_data_and_leaves_the_users_classifier_alone(tmp_path, redis_server):
+    given = {"redis_url": redis_server.url, "namespace": "shop", "review_size": 500}
+    with Up(tmp_path, "--recipe", "small", **given) as up, Client(up.url) as client:
         assert up.find("redis.sock") is None
         result = everclass("demo", "--steps", 1, "--json", "--url", up.url)
-    first, second, third = json.loads(result.stdout)["steps"]
-    assert [len(each["labels"]) for each in (first, second, third)] == [5, 9, 10]
-    assert json.loads(result.stdout)["discovery"]["rank"] <= 3
-    assert min(second["accuracy"][classes]["value"] for classes in ("old", "new")) > 0.7
+        assert (client.status().live_version, client.batches()) == (None, [])
+        assert [each.name for each in client.classifiers()] == ["shop", "demo"]
+    told = json.loads(result.stdout)
+    first, second, third = told["steps"]
+    assert [len(each["labels"]) for each in (first, second, third)] == [4, 8, 9]
+    assert told["discovery"]["rank"] <= 3
+    assert min(second["accuracy"][classes]["value"] for classes in ("old", "new")) > 0.8
+    assert told["one_photo"]["right"] > told["one_photo"]["tried"] / 2
+    assert told["one_photo"]["readiness"] != "ready"
     assert "training..." in result.stderr

@@ -9,8 +9,9 @@ import numpy as np
 import pillow_heif
 from PIL import Image
 
-from everclass.demo_data import digit_classes
+from everclass.demo_data import DemoClass
 
+_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 COLOURS = {
     "red": (220, 20, 20),
     "green": (20, 220, 20),
@@ -19,7 +20,24 @@ COLOURS = {
     "purple": (220, 20, 220),
 }
 
-digits = functools.cache(digit_classes)
+
+@functools.cache
+def digits():
+    """Handwritten digits by Alpaydin and Kaynak (UCI, 1998), as scikit-learn ships them."""
+    from sklearn.datasets import load_digits
+
+    found, classes = load_digits(), {}
+    for digit, label in enumerate(_DIGITS):
+        files = [
+            (
+                f"{label}/{number}.png",
+                encode(Image.fromarray((255 - ink * 255 / 16).astype("uint8"))),
+            )
+            for number, ink in enumerate(found.images[found.target == digit])
+        ]
+        # The set is ordered by writer, so its two ends are in different hands.
+        classes[label] = DemoClass(dict(files[:30]), dict(files[-15:]))
+    return classes
 
 
 def encode(image, format="PNG", **options):

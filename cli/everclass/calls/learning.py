@@ -24,7 +24,7 @@ class LearningCalls(Connection):
 
         Sits out a minute's outage.
         """
-        answered_at = time.monotonic()
+        began = answered_at = time.monotonic()
         while True:
             try:
                 found = self.job(job)
@@ -38,7 +38,7 @@ class LearningCalls(Connection):
                 served = found.quick is not None and found.quick.outcome == "promoted"
                 if found.state not in ("queued", "running") or (quick and served):
                     return found
-            time.sleep(0.3)
+            time.sleep(min(0.3, 0.04 + (time.monotonic() - began) / 50))  # a quick version is soon
 
     def status(self) -> Status:
         return self._call(Status, "GET", "status")

@@ -1,4 +1,4 @@
-"""The demo's last act: a class that nobody uploaded turns up in the traffic."""
+"""An act of the demo: a class that nobody uploaded turns up in the traffic."""
 
 import hashlib
 import time

@@ -32,7 +32,7 @@ def status(url: Url = None, as_json: AsJson = False) -> None:
         say(json.dumps(found.model_dump() | {"model": described}, indent=2))
         return
     if model is None:
-        say("No model yet: `everclass upload FOLDER` or `everclass demo` makes the first.")
+        say("No model yet: `everclass upload FOLDER` makes the first. Or try `everclass demo`.")
     else:
         say(f"Version {model.version} is live with {len(model.labels)} classes.")
         say(f"Accuracy: {accuracies_text(model.accuracy) or 'no held-out images yet'}.")
