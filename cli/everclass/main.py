@@ -10,6 +10,7 @@ from everclass.commands import (
     backup,
     benchmark,
     classes,
+    classifiers,
     classifying,
     control,
     demo,
@@ -21,6 +22,7 @@ from everclass.commands import (
     listings,
     reviewing,
     run,
+    trials,
     uploading,
 )
 from everclass.commands.output import ERROR_PREFIX, note, say
@@ -68,6 +70,8 @@ app.add_typer(images.images, name="images", rich_help_panel="Edit")
 app.add_typer(held.held, name="held", rich_help_panel="Edit")
 app.add_typer(reviewing.review, name="review", rich_help_panel="Edit")
 app.add_typer(reviewing.suspects, name="suspects", rich_help_panel="Edit")
+app.add_typer(trials.trial, name="trial", rich_help_panel="Measure")
+app.add_typer(classifiers.classifiers, name="classifiers", rich_help_panel="Control")
 app.add_typer(keys.keys, name="keys", rich_help_panel="Control")
 
 
@@ -79,11 +83,14 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
+    classifier: classifiers.Chosen = None,
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """An image classifier that keeps serving while it learns new classes."""
+    classifiers.choose(context, classifier)
 
 
 def main() -> None:

@@ -21,12 +21,8 @@ _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".svc")
 
 
 def keyring_of(scope: Scope) -> Keyring:
-    keyring: Keyring = scope["app"].state.keyring
+    keyring: Keyring = scope["app"].state.hub.keyring
     return keyring
-
-
-def role_of(request: HTTPConnection) -> str:
-    return caller_of(request.scope).role or "anyone"
 
 
 def is_manager(request: HTTPConnection) -> bool:
@@ -63,7 +59,6 @@ class AccessControl:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] == "http":
-            scope.setdefault("classifier", self._settings.namespace)
             needed = role_needed(scope["method"], scope["path"])
             if needed == "anyone" and scope["path"].startswith("/v2/models/"):
                 # A stranger's probe must not tell which other classifiers there are.

@@ -4,14 +4,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from everclass_core.api.answers import Page, Status
-from everclass_core.classifiers import Classifiers
 from everclass_core.index.actions import control
 from everclass_core.index.actions.keys import KEY_ACTIONS
 from everclass_core.process.broker import wake_worker
 from everclass_core.records.jobs import Job, Lane, Rebuild
 from everclass_core.records.log import LogEntry
 from everclass_serving.context import Ctx
-from everclass_serving.http.access import keyring_of
 from everclass_serving.http.roles import caller_of
 from everclass_serving.routes.common import Actor, Paged, follow_up
 from everclass_serving.routes.health import get_status
@@ -38,7 +36,7 @@ def resume(context: Ctx, actor: Actor) -> Status:
 def rebuild(request: Request, context: Ctx, actor: Actor, body: Rebuild | None = None) -> Job:
     """Learn all images in use afresh, in the background and through the gate."""
     if body and body.recipe and not caller_of(request.scope).is_owner:
-        Classifiers(keyring_of(request.scope).settings).check_recipe(body.recipe)
+        context.hub.classifiers.check_recipe(body.recipe)
     job = control.rebuild(context.index, body or Rebuild(), actor)
     wake_worker(context.celery, Lane.PHASE)
     return job

@@ -4,6 +4,7 @@ from everclass_serving.routes import (
     batches,
     candidates,
     classes,
+    classifiers,
     classify,
     control,
     download,
@@ -26,6 +27,7 @@ MANAGING = [
     *(each.router for each in (batches, jobs, held, models, classes, images, control)),
     *(each.router for each in (review, suspects, evidence, threshold, metadata, download)),
     candidates.router,
+    classifiers.router,
     keys.router,
     health.status_router,
 ]
