@@ -15,7 +15,6 @@ from everclass_serving.evidence.assessor import Assessor
 from everclass_serving.evidence.examiner import Examiner
 from everclass_serving.inference.class_metadata import MetadataCopy
 from everclass_serving.inference.classifier import Classifier
-from everclass_serving.inference.dtype_choice import DtypeChooser
 from everclass_serving.inference.local_copies import CopiesFirst
 from everclass_serving.inference.observer import Observer
 from everclass_serving.inference.switcher import Switcher
@@ -46,8 +45,9 @@ class Context:
         # The default classifier is never unloaded, and so needs no copies.
         weights: Any = self.blobs if self.is_default else CopiesFirst(hub.copies, self.blobs)
         self.switcher = Switcher(
+            settings,
             self.index,
-            DtypeChooser(settings, self.index, ModelLoader(weights, hub.engine)),
+            ModelLoader(weights, hub.engine),
             hub.residents,
             self.metrics,
             on_unload=None if self.is_default else self._unload,

@@ -11,6 +11,8 @@ import pytest
 from redis.connection import AbstractConnection
 
 from everclass_core.blobs.files import Blobs
+from everclass_core.cache.arrays import trim
+from everclass_core.cache.work_files import cache_root
 from everclass_core.index.actions import edits
 from everclass_core.maintenance.backup import back_up
 from everclass_core.records.versions import Version
@@ -163,7 +165,7 @@ def test_a_step_whose_reply_is_lost_is_not_run_again(client):
 
 
 def test_the_cache_is_not_trimmed_while_a_phase_runs(settings):
-    lanes = Lanes(settings.model_copy(update={"cache_gb": 0}))
+    lanes = Lanes(settings)
     lanes.learn(red=8, green=8)
     lanes.upload(blue=8)
     lanes.quick()
@@ -172,8 +174,10 @@ def test_the_cache_is_not_trimmed_while_a_phase_runs(settings):
     def make_a_quick_version():
         lanes.upload(yellow=8)
         lanes.quick()
+        trim(cache_root(settings), max_bytes=0)
         cached.extend(settings.work_dir.rglob("*.npy"))
 
     lanes.phase(meanwhile=make_a_quick_version)
+    trim(cache_root(settings), max_bytes=0)
     assert len(cached) >= 8
     assert list(settings.work_dir.rglob("*.npy")) == []

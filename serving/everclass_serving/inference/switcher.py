@@ -13,8 +13,9 @@ from everclass_core.errors import DamagedBlob, EverclassError, Unavailable
 from everclass_core.index.stores.damage_reports import DamageReports
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.history import kept_version
-from everclass_core.inference.loading import LoadedModel
+from everclass_core.inference.loading import LoadedModel, ModelLoader
 from everclass_core.records.versions import Version
+from everclass_core.settings import Settings
 from everclass_serving.inference.dtype_choice import DtypeChoice, DtypeChooser
 from everclass_serving.inference.residents import Resident, Residents
 from everclass_serving.metrics.process import ClassifierMetrics
@@ -35,8 +36,9 @@ class Switcher:
 
     def __init__(
         self,
+        settings: Settings,
         index: Index,
-        chooser: DtypeChooser,
+        loader: ModelLoader,
         residents: Residents,
         metrics: ClassifierMetrics,
         *,
@@ -48,7 +50,9 @@ class Switcher:
         self.live: Version | None = None  # as last read
         self.copied: Version | None = None  # the last live one that is on this machine's disk
         self._index = index
-        self._chooser = chooser
+        self._loader = loader
+        self._chooser = DtypeChooser(settings, index, loader)
+        self._stored_dtype = ""  # of the live version
         self._residents = residents
         self.metrics = metrics
         self._on_unload = on_unload
@@ -187,13 +191,12 @@ class Switcher:
 
     def _wake(self) -> LoadedModel:
         with self._lock:
-            self._used_at[None] = time.monotonic()
             if self.choice is None and self.live:
                 self._switch_to(self.live, may_time=False)
             if self.choice is None and self.live and self.copied not in (None, self.live):
                 with suppress(EverclassError):  # it would still serve, had it stayed loaded
                     self._serve(self._load(self.copied or self.live))
-            model = self.model
+            model = self.loaded()
         if model is None:
             raise self.no_model()
         self._residents.make_room()
@@ -212,7 +215,9 @@ class Switcher:
             self.load_error = None
             return
         if self.live is None or self.live.id != wanted:
-            self.live, self.load_error = self._index.versions[wanted], None
+            live = self._index.versions[wanted]
+            self._stored_dtype = self._index.bases[live.base].dtype
+            self.live, self.load_error = live, None
         if self.model and self.model.version.id == wanted:
             self.load_error = None
         elif self.choice or self._always_loaded or self.load_error:
@@ -238,15 +243,25 @@ class Switcher:
     def _serve(self, choice: DtypeChoice) -> None:
         before, self.choice = self.choice, choice
         number, provider = choice.model.version.id, choice.model.trunk.provider
+        self._used_at.setdefault(None, time.monotonic())
         self.unload(number)
         self.metrics.note_serving(number, provider, choice.dtype)
         if not before or (before.model.version.id, before.dtype) != (number, choice.dtype):
             log.info("Serving version %d on %s in %s", number, provider, choice.dtype)
 
+    def _choose(self, version: Version, may_time: bool) -> DtypeChoice:
+        try:
+            return self._chooser.choose(version, self.choice, may_time=may_time)
+        except RedisError:
+            if self.choice or version not in (self.live, self.copied):
+                raise
+        model, reason = self._loader.load(version), "Redis was away when it was loaded."
+        return DtypeChoice(model, self._stored_dtype, reason, None, provisional=True)
+
     def _load(self, version: Version, *, may_time: bool = False) -> DtypeChoice:
         try:
             with self._residents.loading():
-                choice = self._chooser.choose(version, self.choice, may_time=may_time)
+                choice = self._choose(version, may_time)
                 self._residents.watch(choice.model)
                 return choice
         except RedisError:
