@@ -1,10 +1,12 @@
 """Each term, alone, must reach the backbone's weights."""
 
 import copy
+from unittest.mock import Mock
 
 import pytest
 import torch
 
+from everclass_training.learning.phases.augment import augment_pixels
 from everclass_training.learning.phases.loop import _backward
 from everclass_training.learning.phases.objective import Network, Objective, Teacher
 from everclass_training.learning.progress import silent
@@ -61,3 +63,12 @@ def test_a_batch_that_does_not_fit_is_accumulated_to_the_same_gradient(tmp_path)
     assert pieces == 4
     gradient = next(objective.student.top.parameters()).grad
     assert (gradient - whole).norm() < 1e-4 * whole.norm()
+
+
+def test_images_augmented_ahead_reach_their_own_batches(tmp_path, monkeypatch):
+    objective, batches = objective_of(tmp_path), torch.randperm(22).tensor_split(7)
+    one_by_one = [objective(indices).item() for indices in batches]
+    augment = Mock(wraps=augment_pixels)
+    monkeypatch.setattr("everclass_training.learning.phases.objective.augment_pixels", augment)
+    assert [objective(indices).item() for indices in objective.prepared(batches)] == one_by_one
+    assert augment.call_count == 1

@@ -5,26 +5,18 @@ import math
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.transforms import AutoAugmentPolicy, v2
+from torchvision.transforms import v2
 
 from everclass_training.learning.backbones.contract import to_images
+from everclass_training.learning.phases.policies import batched_policy
 from everclass_training.recipes.recipe import Augmentation
-
-# torchvision draws one operation for all that it is given, so a batch is dealt into groups.
-_POLICY_GROUPS = 8
-
-_POLICIES = {
-    "auto-imagenet": v2.AutoAugment(AutoAugmentPolicy.IMAGENET),
-    "auto-cifar": v2.AutoAugment(AutoAugmentPolicy.CIFAR10),
-    "rand": v2.RandAugment(),
-}
 
 
 def augment_pixels(pixels: Tensor, spec: Augmentation) -> Tensor:
     """(n, size, size, 3) bytes to (n, 3, size, size) in [0, 1]."""
-    if policy := _POLICIES.get(spec.policy):
-        groups = pixels.permute(0, 3, 1, 2).chunk(_POLICY_GROUPS)
-        pixels = torch.cat([policy(group) for group in groups]).permute(0, 2, 3, 1)
+    if spec.policy != "none":
+        policy = batched_policy(spec.policy, pixels.shape[1], pixels.device)
+        pixels = policy(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
     images = to_images(pixels)
     if spec.crop != "none" or spec.flip:
         images = _crop_and_flip(images, spec)

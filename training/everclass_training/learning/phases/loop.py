@@ -48,7 +48,8 @@ def train(
     for epoch in range(checkpoint.restore(network, optimizer) if checkpoint else 0, epochs):
         seed_torch(recipe.seed, phase, epoch + 1)  # so a resumed phase draws the same numbers
         total = torch.zeros((), device=objective.rows.device)
-        for batch, indices in enumerate(torch.randperm(count).tensor_split(batches)):
+        order = torch.randperm(count).tensor_split(batches)
+        for batch, indices in enumerate(objective.prepared(order)):
             step = epoch * batches + batch
             report("training", step, epochs * batches)
             factor = rate_factor(step, epochs * batches, warmup)

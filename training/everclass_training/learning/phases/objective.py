@@ -1,5 +1,6 @@
 """The loss of one batch: ViTIL's Eq. 2 and D³Former's Eq. 6, whichever parts the recipe has."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -7,11 +8,14 @@ from torch import Tensor, nn
 
 from everclass_core.errors import Invalid
 from everclass_training.learning.backbones.contract import Top
+from everclass_training.learning.device import chunk_size
 from everclass_training.learning.phases import losses
 from everclass_training.learning.phases.augment import augment_pixels, drop_tokens, mix
 from everclass_training.learning.phases.cosine import CosineHead
 from everclass_training.learning.phases.inputs import Rows
 from everclass_training.recipes.recipe import Recipe
+
+_PIXELS_AHEAD = 2**17  # for each image of a chunk: on a GPU, 16,384 of CIFAR's images in all
 
 
 class Network(nn.Module):
@@ -70,17 +74,41 @@ class Objective:
         self._maps = student.top.maps
         if recipe.schedule.compile:
             self._maps = torch.compile(self._maps)
+        self._image_size = recipe.backbone.image_size
+        self._augmented: Tensor | None = None
+        self._places = torch.zeros(rows.count, dtype=torch.long)  # of each row, in those
+
+    def prepared(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
+        """Yields the batches. Small images are augmented many batches at a time, since launching
+        their kernels takes longer than running them."""
+        room = _PIXELS_AHEAD * chunk_size(self.rows.device) // self._image_size**2
+        together = room // len(batches[0])
+        if together < 2 or not self.rows.are_pixels:
+            yield from batches
+            return
+        for start in range(0, len(batches), together):
+            indices = torch.cat([*batches[start : start + together]])
+            self._places[indices] = torch.arange(len(indices))
+            self._augmented = augment_pixels(self.rows.take(indices), self._augmentation)
+            yield from batches[start : start + together]
+            self._augmented = None
+
+    def _images(self, indices: Tensor) -> Tensor:
+        if self._augmented is None:
+            return augment_pixels(self.rows.take(indices), self._augmentation)
+        return self._augmented[self._places[indices].to(self.rows.device, non_blocking=True)]
 
     def __call__(self, indices: Tensor) -> Tensor:
         device, top = self.rows.device, self.student.top
         targets = soft_targets = self.targets[indices].to(device, non_blocking=True)
-        activations = self.rows.take(indices)
         if self.rows.are_pixels:
-            images = augment_pixels(activations, self._augmentation)
+            images = self._images(indices)
             if self._mixes:
                 images, soft_targets = mix(images, targets, self._classes)
             with self.rows.autocast():
                 activations = self.rows.trunk(images)
+        else:
+            activations = self.rows.take(indices)
         seen = activations
         if top.prefix_tokens is not None and self._augmentation.token_share < 1:
             seen = drop_tokens(activations, self._augmentation.token_share, top.prefix_tokens)
@@ -114,8 +142,13 @@ class Objective:
         taught = everything if on_all else exemplars
         if not len(taught) or not (spec.features or spec.attention):
             return loss
+        # Indices that are left on the CPU would each wait for the device to finish.
+        rows, taught, exemplars = (
+            each.to(self.rows.device, non_blocking=True)
+            for each in (indices[taught], taught, exemplars)
+        )
         if teacher.embeddings is not None:
-            wanted = teacher.embeddings[indices[taught]]
+            wanted = teacher.embeddings[rows]
         else:
             with torch.no_grad(), self.rows.autocast():
                 old_maps = old.top.maps(activations[taught].float()).float()
