@@ -9,13 +9,14 @@ import httpx
 import pytest
 from pydantic import SecretStr
 from redis import ConnectionError
+from typer.testing import CliRunner
 
 from everclass import Client, EverclassError
+from everclass.main import app
 from everclass_core.classifiers import Classifiers
 from everclass_core.index.transactions.index import Index
 from everclass_serving.http.keyring import TRUSTED_SECONDS
 from everclass_serving.routes import console_data
-from tests.support.in_process import everclass
 from tests.support.pictures import swatch
 from tests.support.service import client_of_own_service, own_settings, publish_colours
 
@@ -245,6 +246,9 @@ def test_a_filtered_log_is_paged_without_a_gap(owner, ask, leaves_keys, monkeypa
 
 
 def test_the_commands_make_list_and_revoke_a_key(owner, ask, monkeypatch):
+    def everclass(*arguments):
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
     monkeypatch.setenv("EVERCLASS_API_KEY", "owner")
     monkeypatch.setenv("EVERCLASS_URL", owner.url)
     key = everclass("keys", "create", "grafana", "--role", "read", "--for", "*").stdout.strip()
