@@ -2,6 +2,7 @@ import fcntl
 import gc
 import os
 import shutil
+import sys
 import uuid
 
 import pytest
@@ -50,21 +51,34 @@ def blobs(settings):
 
 
 @pytest.fixture(scope="session")
-def _learned_once(tmp_path_factory):
-    """Made by whichever of pytest's processes asks first."""
+def _shared(tmp_path_factory):
+    """A folder that all of pytest's processes see, for this run only."""
     own = tmp_path_factory.getbasetemp()
-    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    with (shared / "learned.lock").open("w") as lock:
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _export_once(_shared):
+    if "everclass_training.worker.child.export" in sys.modules:  # few runs need torch
+        from tests.support.exports import export_once
+
+        export_once(_shared)
+
+
+@pytest.fixture(scope="session")
+def _learned_once(tmp_path_factory, _shared):
+    """Made by whichever of pytest's processes asks first."""
+    with (_shared / "learned.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (shared / "learned").exists():
+        if not (_shared / "learned").exists():
             from tests.support.in_process import client_of_folder  # few runs need the worker
 
             data = tmp_path_factory.mktemp("learning")
             with client_of_folder(data, recipe="small") as client:
                 job = client.wait(client.upload(training_digits("zero", "one", "two")).job)
             assert job.state == "succeeded", job.error
-            data.rename(shared / "learned")
-    return shared / "learned"
+            data.rename(_shared / "learned")
+    return _shared / "learned"
 
 
 @pytest.fixture

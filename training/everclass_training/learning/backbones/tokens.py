@@ -45,7 +45,7 @@ class _TokenTop(Top):
         super().__init__()
         last = blocks[-1]
         plain = type(last) is Block and type(last.attn) is Attention and last.attn.gate is None
-        if plain and model.global_pool == "token":
+        if plain and type(last.attn.k_norm) is nn.Identity and model.global_pool == "token":
             blocks[-1] = _ClassTokenBlock(last)
         self.blocks = nn.Sequential(*blocks)
         self.model = model
@@ -61,7 +61,11 @@ class _TokenTop(Top):
 
 
 class _ClassTokenBlock(nn.Module):
-    """A last block that computes only the token that the head reads, at a sixth of the cost."""
+    """A last block that computes only the token that the head reads, at almost no cost.
+
+    With a single query, no keys or values are needed: the query is carried back through the keys'
+    weights, and the tokens are averaged before they go through the values'.
+    """
 
     def __init__(self, block: Any) -> None:
         super().__init__()
@@ -70,17 +74,18 @@ class _ClassTokenBlock(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         block, attention = self.block, self.block.attn
         normed = block.norm1(tokens)  # (n, tokens, width)
-        heads = (attention.num_heads, attention.head_dim)
-        cut = heads[0] * heads[1]
-        weight, bias = attention.qkv.weight, attention.qkv.bias
-        query = F.linear(normed[:, :1], weight[:cut], None if bias is None else bias[:cut])
-        pairs = F.linear(normed, weight[cut:], None if bias is None else bias[cut:])
-        key, value = pairs.unflatten(-1, (2, *heads)).permute(2, 0, 3, 1, 4).unbind(0)
-        query = query.unflatten(-1, heads).transpose(1, 2)
-        mixed = F.scaled_dot_product_attention(
-            attention.q_norm(query), attention.k_norm(key), value
-        )
-        attended = attention.proj(attention.norm(mixed.transpose(1, 2).flatten(2)))
+        heads = (3, attention.num_heads, attention.head_dim)
+        to_query, to_key, to_value = attention.qkv.weight.unflatten(0, heads).unbind(0)
+        bias = attention.qkv.bias
+        biases = None if bias is None else bias.unflatten(0, heads).unsqueeze(2)
+        query = F.linear(normed[:, 0], to_query.flatten(0, 1)).unflatten(1, heads[1:])
+        query = query.transpose(0, 1)  # (heads, n, head's width)
+        query = attention.q_norm(query if biases is None else query + biases[0])
+        # The keys' bias raises all scores alike, which changes nothing.
+        scores = (query * attention.scale @ to_key).transpose(0, 1) @ normed.transpose(1, 2)
+        mixed = (scores.softmax(dim=-1) @ normed).transpose(0, 1) @ to_value.transpose(1, 2)
+        mixed = (mixed if biases is None else mixed + biases[2]).transpose(0, 1).flatten(1)
+        attended = attention.proj(attention.norm(mixed.unsqueeze(1)))
         token: Tensor = tokens[:, :1] + block.drop_path1(block.ls1(attended))
         update: Tensor = block.drop_path2(block.ls2(block.mlp(block.norm2(token))))
         return token + update

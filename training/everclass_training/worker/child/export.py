@@ -14,6 +14,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from everclass_core.cache.arrays import Array
 from everclass_core.imaging.decoding import Pixels
 from everclass_core.imaging.patterns import example_pixels
 from everclass_core.inference.engine import Graph, in_float16
@@ -68,11 +69,14 @@ def refill_top(backbone: Backbone, earlier: bytes) -> bytes | None:
 
 
 @torch.no_grad()
-def export_error(backbone: Backbone, trunk: Graph, top: Graph, pixels: Pixels) -> float:
-    """The largest distance between torch's and ONNX Runtime's unit embeddings; at most 2."""
+def export_error(backbone: Backbone, pixels: Pixels, activations: Array, top: Graph) -> float:
+    """The largest distance between torch's and ONNX Runtime's unit embeddings; at most 2.
+
+    `activations` are what the served trunk makes of `pixels`.
+    """
     inputs = torch.from_numpy(pixels).to(backbone.trunk.mean.device)
     expected = backbone.eval()(inputs).cpu().numpy()
-    served = np.concatenate([trunk.feed(top, image[None]) for image in pixels])
+    served = np.concatenate([top(each[None]) for each in activations])
     distances = np.linalg.norm(unit(served) - unit(expected), axis=1)
     return float(np.nan_to_num(distances, nan=2).max())
 

@@ -1,6 +1,7 @@
 """A phase: from a parent base and new images to a new base in the blob store."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -10,9 +11,8 @@ import torch
 from everclass_core.blobs.files import Blobs
 from everclass_core.blobs.shard_files import store_shard
 from everclass_core.blobs.store import Store
-from everclass_core.cache.arrays import Array, Compute
+from everclass_core.cache.arrays import Array, ArrayCache, Compute
 from everclass_core.cache.work_files import note_images
-from everclass_core.imaging.decoding import Pixels
 from everclass_core.index.transactions.index import Index
 from everclass_core.inference.engine import Engine
 from everclass_core.inference.head import Floats
@@ -57,13 +57,14 @@ def run_phase(
     # must not be stored beside what they do.
     exact = parent.dtype == "float32"
     torch_runs_trunk = exact and device.type != "cpu"  # on a CPU the served graph is faster
+    served_trunk = _served_trunk(blobs, parent, settings)
     inputs = Inputs(
         read_pixels,
         backbone.trunk,
         device,
         trunk_cache(settings, parent),
         round(settings.memory_budget_gb * GIB),
-        run_trunk=None if torch_runs_trunk else _served_trunk(blobs, parent, settings),
+        run_trunk=None if torch_runs_trunk else served_trunk,
     )
     path = checkpoint_path(settings, request)
     note_images(path, keys)
@@ -73,8 +74,12 @@ def run_phase(
     _free_device(learner)
 
     report("exporting", 0, 1)
-    compared = read_pixels(list(request.images)[:_IMAGES_TO_COMPARE])
-    top_onnx, error = _checked_top(backbone, parent, blobs, Engine(settings.device), compared)
+    compared = list(request.images)[:_IMAGES_TO_COMPARE]
+    if not torch_runs_trunk:  # the cache then holds what the served trunk gave
+        served_trunk = ArrayCache(trunk_cache(settings, parent) / "activations", served_trunk).read
+    check = partial(export_error, backbone, read_pixels(compared), served_trunk(compared))
+    load = Engine(settings.device).load
+    top_onnx, error = _checked_top(backbone, parent, blobs, lambda top: check(load(top)))
     base = parent.but(
         id=UNNUMBERED,
         parent=parent.id,
@@ -104,16 +109,14 @@ def run_phase(
 
 
 def _checked_top(
-    backbone: Backbone, parent: Base, blobs: Blobs, engine: Engine, pixels: Pixels
+    backbone: Backbone, parent: Base, blobs: Blobs, error_of: Callable[[bytes], float]
 ) -> tuple[bytes, float]:
     """Returns the new top's graph and its error: the parent's refilled, or else a new export."""
-    trunk, earlier = engine.load(blobs.get(parent.trunk_onnx)), blobs.find(parent.top_onnx)
-    if top := earlier and refill_top(backbone, earlier):
-        error = export_error(backbone, trunk, engine.load(top), pixels)
-        if error <= MAX_EXPORT_ERROR[parent.dtype]:
-            return top, error
+    top = (earlier := blobs.find(parent.top_onnx)) and refill_top(backbone, earlier)
+    if top and (error := error_of(top)) <= MAX_EXPORT_ERROR[parent.dtype]:
+        return top, error
     top = export_top(backbone, parent.dtype)
-    return top, export_error(backbone, trunk, engine.load(top), pixels)
+    return top, error_of(top)
 
 
 def _free_device(learner: Learner) -> None:

@@ -46,7 +46,7 @@ def _export(recipe: Recipe, settings: Settings, device: torch.device) -> Base:
     try:
         trunk, top = export_trunk(backbone, spec.precision), export_top(backbone, spec.precision)
         load = Engine(settings.device).load
-        difference = export_error(backbone, load(trunk), load(top), pixels)
+        difference = export_error(backbone, pixels, load(trunk)(pixels), load(top))
     except (EverclassError, OSError, MemoryError):
         raise
     except Exception as error:  # the exporter's and ONNX Runtime's exceptions share no base class
