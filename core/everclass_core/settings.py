@@ -42,7 +42,7 @@ class Settings(BaseSettings):
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")] = "everclass"
     work_dir: Path = Field(default_factory=_default_work_dir)
     device: Device = "auto"
-    precision: Literal["auto", "float32", "int8"] = "auto"
+    precision: Literal["auto", "float32", "float16", "int8"] = "auto"
     cores: PositiveInt | None = None
     log_format: Literal["json", "text"] = "json"
 

@@ -145,7 +145,7 @@ def test_a_key_is_stored_hashed_and_is_revoked_on_every_replica_at_once(owner, s
         owner.revoke_key("till")
         with pytest.raises(EverclassError, match="revoked"):
             till.classify(swatch("red"))
-    assert "till" not in [key.name for key in owner]
+    assert "till" not in [key.name for key in owner.api_keys()]
 
 
 def test_keys_work_while_redis_is_away_or_emptied(owner, ask, settings, monkeypatch):
@@ -177,7 +177,7 @@ def test_a_classifier_made_again_inherits_no_keys(owner, ask):
     assert ask(key, "GET", f"/classifiers/{SEEDS}/v1/status").status_code == 200
     owner.delete_classifier(SEEDS)
     assert ask(key, "GET", f"/classifiers/{SEEDS}/v1/status").status_code == 403
-    assert [each.classifiers for each in owner if each.name == "sower"] == [[LEAVES]]
+    assert [each.classifiers for each in owner.api_keys() if each.name == "sower"] == [[LEAVES]]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from everclass_core.records.keys import KeyInfo, NewKey, Role
 
 
 class KeyCalls(Connection):
-    def keys(self) -> list[KeyInfo]:
+    def api_keys(self) -> list[KeyInfo]:
         return self._list(Page[KeyInfo], "keys")
 
     def create_key(self, name: str, role: Role, classifiers: Sequence[str] | None = None) -> NewKey:

@@ -26,7 +26,7 @@ def list_keys(context: typer.Context, url: Url = None, as_json: AsJson = False) 
     if pass_on(context, url, as_json):
         return
     with Client(url) as client:
-        found = client.keys()
+        found = client.api_keys()
     if as_json:
         print_json(found)
         return
