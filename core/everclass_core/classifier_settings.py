@@ -19,6 +19,8 @@ def settings_for(settings: Settings, classifier: Classifier) -> ClassifierSettin
     if classifier.home != home:
         # Another deployment may have promised to keep what this one's settings would delete.
         own |= {"retain": "all", "keep_versions": sys.maxsize, "keep_bytes": sys.maxsize}
+        usual = Settings.model_fields["collect_after_seconds"].default
+        own["collect_after_seconds"] = max(settings.collect_after_seconds, usual)
     return ClassifierSettings.model_construct(**dict(settings) | own | {"home": home})
 
 

@@ -24,11 +24,13 @@ from everclass_core.index.stores.analyses import Hold, advisory_lock
 from everclass_core.index.stores.heartbeats import Heartbeats
 from everclass_core.index.transactions.index import (
     DELETED,
+    Index,
     no_such_classifier,
     prefix_of,
     prefixes_of,
 )
 from everclass_core.index.transactions.schema import Transaction
+from everclass_core.index.transactions.server_files import rewrite_server_files
 from everclass_core.index.upgrades import stored_tables
 from everclass_core.records.classifiers import DEFAULT_ID, Classifier
 from everclass_core.records.jobs import Lane
@@ -124,6 +126,7 @@ class Classifiers:
             self._redis.hset(self._list, name, made.id)
             store.index.transact(begin)
             store.verify()
+            Index(self.settings_of(made)).deliveries.begin()
         return made
 
     def check_recipe(self, recipe: str | dict[str, Any]) -> None:
@@ -158,6 +161,7 @@ class Classifiers:
         detail = f"Classifier {classifier.id}"
         self._store.index.transact(lambda tx: record(tx, actor, "delete-classifier", detail))
         self._clear(name, keep_mark=True)
+        rewrite_server_files(store.index)  # which hold its labels and its files' names
         return classifier
 
     def has_other_workers(self, classifier: Classifier) -> bool:

@@ -5,6 +5,7 @@ import io
 import os
 import uuid
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -86,22 +87,37 @@ def untrimmed(root: Path) -> Iterator[None]:
         yield
 
 
-def trim(root: Path, max_bytes: int) -> None:
-    """Delete the least recently used entries of all caches under `root` until the rest fit."""
+def trim(*roots: Path, max_bytes: int) -> None:
+    """Deletes the least recently used entries of all caches under `roots` until the rest fit.
+
+    A root that is held `untrimmed` loses nothing and counts for nothing, so that a large phase
+    does not empty the others' caches.
+    """
+    entries = []
+    for root in roots:
+        with _trimming(root) as may_trim:
+            for path in root.rglob("*.npy") if may_trim else ():
+                with suppress(FileNotFoundError):  # another thread is writing
+                    entries.append((path.stat(), root, path))
+    kept, excess = 0, defaultdict(list)
+    for stat, root, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        if (kept := kept + stat.st_size) > max_bytes:
+            excess[root].append(path)
+    for root, paths in excess.items():
+        with _trimming(root) as may_trim:
+            for path in paths if may_trim else ():
+                path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _trimming(root: Path) -> Iterator[bool]:
     with _lock_file(root) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return
-        entries = []
-        for path in root.rglob("*.npy"):
-            with suppress(FileNotFoundError):  # another thread is writing
-                entries.append((path.stat(), path))
-        kept = 0
-        for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-            kept += stat.st_size
-            if kept > max_bytes:
-                path.unlink(missing_ok=True)
+            yield False
+        else:
+            yield True
 
 
 def _lock_file(root: Path) -> IO[str]:

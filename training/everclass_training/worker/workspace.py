@@ -1,5 +1,6 @@
 """A worker's own disk: caches and checkpoints, all of which can be made again."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,9 +10,20 @@ from everclass_core.blobs.files import Blobs, digest_of
 from everclass_core.cache.revision import DECODING
 from everclass_core.cache.work_files import cache_root, checkpoint_folder
 from everclass_core.imaging.decoding import Pixels, decode
+from everclass_core.inference.engine import Engine
 from everclass_core.records.versions import Base
-from everclass_core.settings import Settings
+from everclass_core.settings import Device, Settings
 from everclass_training.worker.child.messages import PhaseRequest
+
+
+def engine_of(settings: Settings) -> Engine:
+    """The one engine of a worker, so that its classifiers and lanes hold a trunk once."""
+    return _engine(settings.device, settings.work_dir)
+
+
+@functools.lru_cache(maxsize=1)
+def _engine(device: Device, _work_dir: Path) -> Engine:
+    return Engine(device)
 
 
 def trunk_cache(settings: Settings, base: Base) -> Path:

@@ -21,11 +21,18 @@ _POSTPONE = "redis.call('ZADD', KEYS[1], 'XX', redis.call('TIME')[1] + ARGV[2], 
 
 
 class Deliveries:
-    def __init__(self, redis: Any, prefix: str) -> None:
+    def __init__(self, redis: Any, prefix: str, paused: str) -> None:
+        """`paused` is a key that all classifiers share, as they do the webhook."""
         self._redis = redis
-        self._queued, self._due, self._paused = (
-            prefix + key for key in ("queued", "due", "paused")
-        )
+        self._queued, self._due, self._paused = prefix + "queued", prefix + "due", paused
+
+    def begin(self) -> None:
+        """Has a new classifier's notifications posted from the first, however late `take` comes."""
+        self._redis.set(self._queued, 0)
+
+    def end(self) -> None:
+        """Has the next `take` start from the present again."""
+        self._redis.delete(self._queued)
 
     def take(self, stored: int, seconds: int) -> int | None:
         """Takes the first of `stored` notifications that is due. It is due again after

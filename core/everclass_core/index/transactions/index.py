@@ -54,10 +54,11 @@ class Index(State):
     def __init__(self, settings: Settings) -> None:
         redis, prefix = connect(settings), prefix_of(settings.namespace)
         super().__init__(Keyspace(redis, prefix))
+        home = home_of(settings)
         self._name, self._expected = settings.namespace, identity_of(settings)
         self._turns = Turns(redis, prefix)
         # These are written outside transactions, and so conflict with nothing.
-        self.heartbeats = Heartbeats(redis, prefix, prefix_of(home_of(settings)))
+        self.heartbeats = Heartbeats(redis, prefix, prefix_of(home))
         self.pins = Pins(redis, prefix)
         self.shards = Shards(redis, prefix)
         self.traffic = Traffic(redis, prefix)
@@ -68,8 +69,8 @@ class Index(State):
         self.suspects = Analysis(redis, f"{settings.namespace}:suspects:", Ranking)
         self.copied = LastCopy(redis, f"{settings.namespace}:copy:")
         # Each deployment that runs a classifier has its own webhook to tell.
-        home = f"{home_of(settings)}:" if self._expected else ""
-        self.deliveries = Deliveries(redis, f"{settings.namespace}:webhook:{home}")
+        ours = f"{settings.namespace}:webhook:" + (f"{home}:" if self._expected else "")
+        self.deliveries = Deliveries(redis, ours, f"{home}:webhook:paused")
 
     def check(self) -> None:
         try:

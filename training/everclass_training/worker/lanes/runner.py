@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from everclass_core.cache.arrays import trim
-from everclass_core.cache.work_files import cache_root, forget_images
+from everclass_core.cache.work_files import forget_images
 from everclass_core.errors import DamagedBlob, EverclassError, Unavailable
 from everclass_core.index.jobs import claims, events
 from everclass_core.index.log import WORKER
@@ -18,7 +17,7 @@ from everclass_core.index.versions.retention import model_blobs
 from everclass_core.maintenance.damage import describe, drop_image, store_is_empty
 from everclass_core.process.logs import log_context
 from everclass_core.records.jobs import JobWarning, Lane
-from everclass_core.settings import GIB, Settings
+from everclass_core.settings import Settings
 from everclass_training.worker.child.messages import Failure
 from everclass_training.worker.lanes.heartbeat import Heartbeat, Stopping
 from everclass_training.worker.upkeep.mender import Mender
@@ -37,36 +36,31 @@ class Runner:
         self._lane = lane
         self._work = work
         self._stopping = stopping
-        self._draining = threading.Lock()
         self._mender = Mender(settings, index, stopping)
 
-    @property
-    def busy(self) -> bool:
-        return self._draining.locked()
-
     def drain(self, after_each: Callable[[], None]) -> None:
-        if not self._draining.acquire(blocking=False):
-            return
+        while not self._stopping.is_set() and self.take_turn():
+            after_each()
+
+    def take_turn(self) -> bool:
+        """Runs the next job or group of jobs, and says whether there was any."""
         try:
-            while not self._stopping.is_set() and (
-                claim := claims.claim(self._index, self._lane, self._settings.lease_seconds)
-            ):
-                erasures = Erasures(self._index)
-                before = len(erasures)
-                with log_context(job_ids=[job.id for job in claim.jobs], lane=self._lane):
-                    try:
-                        self._attempt(claim)
-                    except LeaseLost:
-                        log.warning("The lease is gone; nothing is published")
-                # The work may have cached an image after this worker had seen it erased.
-                forget_images(self._settings, erasures.images(after=before))
-                after_each()
-                if claim.jobs:
-                    trim(cache_root(self._settings), round(self._settings.cache_gb * GIB))
+            claim = claims.claim(self._index, self._lane, self._settings.lease_seconds)
+            if claim is None:
+                return False
+            erasures = Erasures(self._index)
+            before = len(erasures)
+            with log_context(job_ids=[job.id for job in claim.jobs], lane=self._lane):
+                try:
+                    self._attempt(claim)
+                except LeaseLost:
+                    log.warning("The lease is gone; nothing is published")
+            # The work may have cached an image after this worker had seen it erased.
+            forget_images(self._settings, erasures.images(after=before))
         except RedisError as error:
             log.warning("Redis does not answer, so jobs wait until it is back: %s", error)
-        finally:
-            self._draining.release()
+            return False
+        return True
 
     def _attempt(self, claim: claims.Claim) -> None:
         index = self._index

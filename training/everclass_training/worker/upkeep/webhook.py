@@ -1,6 +1,7 @@
 """Posts each notification to EVERCLASS_WEBHOOK_URL, signed as Standard Webhooks describes."""
 
 import logging
+import threading
 from datetime import timedelta
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
@@ -21,13 +22,16 @@ _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 1, 3600
 
 
 class WebhookSender:
-    def __init__(self, settings: Settings, index: Index) -> None:
+    def __init__(
+        self, settings: Settings, index: Index, gone: threading.Event | None = None
+    ) -> None:
+        """`gone` is shared by a worker's senders, so that one 410 stops them all."""
         assert settings.webhook_secret is not None
         self._url = str(settings.webhook_url)
         self._signer = Webhook(settings.webhook_secret.get_secret_value())
         self._namespace = settings.namespace
         self._index = index
-        self._gone = False
+        self._gone = gone or threading.Event()
         # httpx logs each URL, and a webhook's often has a token in it.
         logging.getLogger("httpx").setLevel(logging.WARNING)
 
@@ -39,7 +43,7 @@ class WebhookSender:
             age = utc_now() - notification.timestamp if notification else GIVE_UP_AFTER
             if notification is None or age >= GIVE_UP_AFTER:
                 log.error("Notification %d was not delivered within a day, and is dropped", number)
-            elif not self._gone and (failure := self._post(notification)):
+            elif not self._gone.is_set() and (failure := self._post(notification)):
                 log.warning("The webhook did not take notification %d: %s", number, failure)
                 wait = min(max(age.total_seconds(), _SHORTEST_WAIT_SECONDS), _LONGEST_WAIT_SECONDS)
                 index.deliveries.postpone(number, wait)
@@ -48,7 +52,8 @@ class WebhookSender:
 
     def _post(self, notification: Notification) -> str | None:
         """Posts one, and gives a cause if it must be tried again. No redirect is followed."""
-        named = notification.but(data=notification.data | {"namespace": self._namespace})
+        names = dict.fromkeys(("classifier", "namespace"), self._namespace)
+        named = notification.but(data=notification.data | names)
         body, now = named.model_dump_json(exclude={"id"}), utc_now()
         headers = {
             "Content-Type": "application/json",
@@ -65,7 +70,7 @@ class WebhookSender:
         except httpx.HTTPError as error:
             return type(error).__name__
         if reply.status_code == HTTPStatus.GONE:
-            self._gone = True
+            self._gone.set()
             log.error(
                 "The webhook answered 410, so this worker sends no more until it is restarted"
             )
