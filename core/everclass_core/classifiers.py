@@ -14,6 +14,7 @@ from typing import Any
 from redis.exceptions import NoPermissionError
 
 from everclass_core.blobs.files import Refused
+from everclass_core.blobs.index_copy import save_copy
 from everclass_core.blobs.store import Mismatch, Store
 from everclass_core.cache.work_files import remove_work_files
 from everclass_core.classifier_settings import home_of, settings_for
@@ -29,7 +30,7 @@ from everclass_core.index.transactions.index import (
     prefix_of,
     prefixes_of,
 )
-from everclass_core.index.transactions.schema import Transaction
+from everclass_core.index.transactions.schema import State, Transaction
 from everclass_core.index.transactions.server_files import rewrite_server_files
 from everclass_core.index.upgrades import stored_tables
 from everclass_core.records.classifiers import DEFAULT_ID, Classifier
@@ -44,6 +45,7 @@ MAX_CLASSIFIERS = 1000
 QUIET_SECONDS = 2.0
 """Every process has noticed a deletion after this long, so the name can be used again."""
 _MARKED_SECONDS = 60  # for a stalled process's last writes, which are then deleted too
+_RECORD, _DELETION = "classifier", "delete-classifier"
 
 
 class Classifiers:
@@ -117,7 +119,7 @@ class Classifiers:
             tx.identity.set(made.id)
             tx.inherited_versions.set(0)
             tx.recipes.add(recipes)
-            tx.keyspace.write("string", "classifier", {"": made.model_dump_json()})
+            _put_record(tx, made)
             record(tx, actor, "create", f"Classifier {name}")
 
         self.free(name)
@@ -125,7 +127,7 @@ class Classifiers:
             self._check_unused(name)
             self._redis.hset(self._list, name, made.id)
             store.index.transact(begin)
-            store.verify()
+            save_copy(store)  # which stamps the store, and outlives Redis
             Index(self.settings_of(made)).deliveries.begin()
         return made
 
@@ -159,10 +161,25 @@ class Classifiers:
         store.index.transact(end)
         # By its id, since those who may read the default classifier's log need not know its name.
         detail = f"Classifier {classifier.id}"
-        self._store.index.transact(lambda tx: record(tx, actor, "delete-classifier", detail))
+        self._store.index.transact(lambda tx: record(tx, actor, _DELETION, detail))
         self._clear(name, keep_mark=True)
         rewrite_server_files(store.index)  # which hold its labels and its files' names
         return classifier
+
+    def deleted(self) -> set[str]:
+        """The ids of those that this deployment has deleted, by its log."""
+        entries = (entry for _, entry in self._store.index.log.scan() if entry.action == _DELETION)
+        return {entry.detail.removeprefix("Classifier ") for entry in entries}
+
+    def is_being_deleted(self, name: str) -> bool:
+        return self._deleted_since(name) is not None
+
+    def take_in(self, name: str) -> None:
+        """Makes a restored classifier this deployment's own, unless its maker is here too."""
+        index = Index(self._unbound(name))
+        made = record_in(index)
+        if made and made.home not in self.all():
+            index.transact(lambda tx: _put_record(tx, made.but(home=self.default.name)))
 
     def has_other_workers(self, classifier: Classifier) -> bool:
         """Whether another deployment is running it, as its default or as one that it made."""
@@ -183,7 +200,7 @@ class Classifiers:
 
     def _read(self, listed: dict[str, str]) -> list[Classifier]:
         names = sorted(listed)
-        keys = [prefix_of(name) + key for name in names for key in ("identity", "classifier")]
+        keys = [prefix_of(name) + key for name in names for key in ("identity", _RECORD)]
         texts = self._redis.mget(keys) if keys else []
         return [
             Classifier.model_validate_json(text).but(name=name, id=identity)
@@ -230,7 +247,7 @@ class Classifiers:
         with self._locked(name) as hold:
 
             def is_still_deleted() -> bool:
-                return hold() and self._deleted_since(name) is not None
+                return hold() and self.is_being_deleted(name)
 
             for part in FORMAT, "review":
                 self._store.under(f"{name}/{part}").clear(is_still_deleted)
@@ -262,6 +279,16 @@ def siblings_of(settings: Settings) -> Iterator[Store]:
     for each in classifiers.all().values():
         if each.name != settings.namespace:
             yield Store(classifiers.settings_of(each))
+
+
+def record_in(state: State) -> Classifier | None:
+    """What an index says of its classifier's making; None if it began as a default one."""
+    text = state.keyspace.string(_RECORD)
+    return Classifier.model_validate_json(text) if text else None
+
+
+def _put_record(tx: Transaction, classifier: Classifier) -> None:
+    tx.keyspace.write("string", _RECORD, {"": classifier.model_dump_json()})
 
 
 def _taken(name: str) -> Conflict:

@@ -1,8 +1,7 @@
 """`everclass backup`, `everclass restore` and `everclass check`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,10 +9,11 @@ import typer
 
 from everclass.commands.output import AsJson, note, progress_bar, report
 from everclass_core.errors import Invalid, Unavailable
-from everclass_core.settings import Settings, load_settings
+from everclass_core.settings import load_settings
 
 if TYPE_CHECKING:
     from everclass_core.maintenance.backup import Summary
+    from everclass_core.maintenance.deployment import Deployment
 
 Place = Annotated[str, typer.Argument(help="A folder, or an s3:// URL.")]
 Data = Annotated[
@@ -27,21 +27,17 @@ Data = Annotated[
 Force = Annotated[
     bool, typer.Option("--force", help="Replace even another instance, or a later state of this.")
 ]
-_OTHERS = "namespaces"  # the folder of a backup that has the backups of other namespaces
+Only = Annotated[
+    str | None, typer.Option("--classifier", help="Only this classifier.", show_default="all")
+]
 
 
 def backup(place: Place, data: Data = None, force: Force = False, as_json: AsJson = False) -> None:
-    """Copy all state out, while the service runs or not. A later backup writes only what is new."""
-    from everclass_core.blobs.store import Store
-    from everclass_core.maintenance.backup import back_up
-
-    with _instance(data, must_exist=True) as settings:
-        found = Store(settings).index.namespaces()
-        others = [each for each in found if each != settings.namespace]
-        advice = "back each up to a place of its own, with EVERCLASS_NAMESPACE"
-        places = _places(settings, place, others, advice, has_own=settings.namespace in found)
-        done = _copy(partial(back_up, force=force), settings, places)
+    """Copy every classifier out, running or not. A later backup writes only what is new."""
+    with _deployment(data, must_exist=True) as deployment:
+        done = deployment.back_up(place, force=force)
     _report("Backed up", done, as_json)
+    _raise_failures(deployment)
 
 
 def restore(
@@ -50,30 +46,15 @@ def restore(
         typer.Argument(help="A folder, or an s3:// URL.", show_default="the store's own copy"),
     ] = None,
     data: Data = None,
+    classifier: Only = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Bring back a lost Redis from the blob store, or copy a backup into a new instance."""
-    from everclass_core.blobs.files import Blobs, open_backup
-    from everclass_core.blobs.index_copy import has_copy
-    from everclass_core.blobs.store import Store
-    from everclass_core.maintenance import restore
-    from everclass_core.records.record import FORMAT
-
     if place:
         _check_exists(place)
-    with _instance(data, must_exist=not place) as settings:
-        if place:
-            advice = f"restore each from {place}/{_OTHERS}/NAME, with EVERCLASS_NAMESPACE"
-            others = open_backup(place, _OTHERS).folders()
-            has_own = has_copy(open_backup(place, "backup"))
-        else:
-            advice, url = "restore each with EVERCLASS_NAMESPACE", str(settings.blob_url)
-            copied = {n for n in Blobs(url, "").folders() if has_copy(Blobs(url, f"{n}/{FORMAT}"))}
-            others = sorted(copied - {settings.namespace, *Store(settings).index.namespaces()})
-            has_own = settings.namespace in copied
-        places = _places(settings, place, others, advice, has_own=has_own)
-        done = _copy(partial(restore.restore, force=force), settings, places)
+    with _deployment(data, must_exist=not place) as deployment:
+        done = deployment.restore(place, classifier, force=force)
     _report("Restored", done, as_json)
     if not place:
         note("Not in the store's copy: later changes, and images that were kept for review.")
@@ -91,55 +72,37 @@ def check(
         bool, typer.Option("--adopt", help="First give the store to this index, whosever it is.")
     ] = False,
     data: Data = None,
+    classifier: Only = None,
     as_json: AsJson = False,
 ) -> None:
     """Read every stored image and model, and name what is missing or damaged."""
-    from everclass_core.blobs.store import Store
-    from everclass_core.maintenance import restore
-    from everclass_core.maintenance.checking import check_blobs
-
     if source and not repair:
         raise Invalid("bad_request", "--from is part of a repair: give --repair too.")
     if source:
         _check_exists(source)
-    with _instance(data, must_exist=True) as settings, progress_bar() as show:
-        store = Store(settings)
-        if adopt:
-            restore.adopt(store)
-        found = check_blobs(store.index, store, show, repair=repair, source=source)
-    lines = [f"Checked {found.blobs} blobs: {len(found.damaged) or 'none'} missing or damaged."]
-    lines += [*found.repairs, *(each.message for each in found.damaged)]
-    report(found, as_json, "\n".join(lines))
-    if found.damaged:
+    with _deployment(data, must_exist=True) as deployment:
+        found = deployment.check(classifier, source, repair=repair, adopt=adopt)
+    lines = []
+    for name, each in found.items():
+        whose, count = f" of {name}" if len(found) > 1 else "", len(each.damaged) or "none"
+        lines.append(f"Checked {each.blobs} blobs{whose}: {count} missing or damaged.")
+        lines += [*each.repairs, *(damage.message for damage in each.damaged)]
+    if found:
+        (_, first), *others = found.items()
+        report(first.but(namespaces=dict(others)), as_json, "\n".join(lines))
+    _raise_failures(deployment, alone=not found)
+    if any(each.damaged for each in found.values()):
         raise typer.Exit(1)
 
 
-def _places(
-    settings: Settings, place: str | None, others: list[str], advice: str, *, has_own: bool
-) -> dict[str, str | None]:
-    """Gives each namespace's place. A data folder goes whole, unless one namespace is asked for."""
-    asked = load_settings()
-    if others and (asked.redis_url or "namespace" in asked.model_fields_set):
-        note(f"warning: The namespaces {', '.join(others)} are left out: {advice}.")
-        others = []
-    own = {settings.namespace: place} if has_own or not others else {}
-    return own | {name: place and f"{place.rstrip('/')}/{_OTHERS}/{name}" for name in others}
-
-
-def _copy(
-    copy: "Callable[..., Summary]", settings: Settings, places: dict[str, str | None]
-) -> "dict[str, Summary]":
-    from everclass_core.blobs.store import Store
-
-    with progress_bar() as show:
-        return {
-            name: copy(
-                Store(settings.model_copy(update={"namespace": name})),
-                place,
-                lambda count, total: show("copying", count / total),
-            )
-            for name, place in places.items()
-        }
+def _raise_failures(deployment: "Deployment", *, alone: bool = False) -> None:
+    if alone and len(deployment.failures) == 1:
+        raise next(iter(deployment.failures.values()))
+    for name, error in deployment.failures.items():
+        note(f"warning: {name}: {error.message}")
+    if deployment.failures:
+        names = ", ".join(deployment.failures)
+        raise Unavailable("incomplete", f"It failed for {names}: see above.")
 
 
 def _report(verb: str, done: "dict[str, Summary]", as_json: bool) -> None:
@@ -156,8 +119,9 @@ def _report(verb: str, done: "dict[str, Summary]", as_json: bool) -> None:
                 f"warning: The store has {len(each.unindexed)} images{whose} that are newer than "
                 "this index, and will delete them: upload them again. --json gives their ids."
             )
-    (_, first), *others = done.items()
-    report(first.but(namespaces=dict(others)), as_json, "\n".join(lines))
+    if done:
+        (_, first), *others = done.items()
+        report(first.but(namespaces=dict(others)), as_json, "\n".join(lines))
     if not all(each.complete for each in done.values()):
         raise Unavailable(
             "damaged_blob", f"{verb} all but the damaged files above, which cannot be made again."
@@ -170,18 +134,24 @@ def _check_exists(place: str) -> None:
 
 
 @contextmanager
-def _instance(data: Path | None, *, must_exist: bool) -> Iterator[Settings]:
+def _deployment(data: Path | None, *, must_exist: bool) -> "Iterator[Deployment]":
     from redis import RedisError
 
     from everclass.local.supervisor import state_of
     from everclass_core.index.transactions.connection import redis_unavailable
+    from everclass_core.maintenance.deployment import Deployment
 
     settings, data = load_settings(), data or Path("everclass-data")
     is_remote = settings.redis_url and settings.blob_url
     if must_exist and not is_remote and not data.is_dir():
         raise Invalid("bad_data_folder", f"There is no data folder {data}: name it with --data.")
     try:
-        with nullcontext(settings) if is_remote else state_of(settings, data) as reaching:
-            yield reaching
+        with (
+            nullcontext(settings) if is_remote else state_of(settings, data) as reaching,
+            progress_bar() as show,
+        ):
+            yield Deployment(
+                reaching, show, lambda text: note(f"warning: {text}"), is_folder=not is_remote
+            )
     except RedisError as error:
         raise redis_unavailable(error) from error

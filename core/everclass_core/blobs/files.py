@@ -127,12 +127,12 @@ class Blobs:
             return not any(self._store.list(self.prefix, chunk_size=1))
         return True
 
-    def clear(self, may_go_on: Callable[[], bool]) -> None:
-        """Deletes every file, those at the top first: they are what a restore would start from."""
+    def clear(self, may_go_on: Callable[[], bool], *, top_first: bool = True) -> None:
+        """Deletes every file. Those at the top hold the index, which says what the rest are."""
         paths = []
         with _explained(may_be_absent=True):
             paths = [each["path"] for page in self._store.list(self.prefix) for each in page]
-        paths.sort(key=lambda path: path.count("/"))
+        paths.sort(key=lambda path: path.count("/"), reverse=not top_first)
 
         def delete(path: str) -> None:
             with _explained(may_be_absent=True):

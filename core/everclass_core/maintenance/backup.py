@@ -32,13 +32,21 @@ class Summary(Record):
     namespaces: dict[str, "Summary"]  # the others that were copied with it
 
 
-def back_up(store: Store, url: str, on_progress: OnProgress, *, force: bool = False) -> Summary:
+def back_up(
+    store: Store,
+    url: str,
+    on_progress: OnProgress,
+    *,
+    force: bool = False,
+    may_be_empty: bool = False,
+) -> Summary:
     """The index follows the blobs, so a backup cut short leaves the one before it whole."""
     index, target = store.index, open_backup(url, PREFIX)
     earlier, copied = target.digests(), set[str]()
     for _ in range(_MAX_ROUNDS):
         store.verify()
-        if not len((state := dump.state_in(content := dump.dump(index))).batches):
+        state = dump.state_in(content := dump.dump(index))
+        if not len(state.batches) and not may_be_empty:
             raise Invalid(
                 "nothing_here", "There is no batch to back up: check --data or the namespace."
             )
@@ -46,7 +54,7 @@ def back_up(store: Store, url: str, on_progress: OnProgress, *, force: bool = Fa
             _check_continues(state, target, url)
         needed = needed_blobs(state)
         bad = failing(partial(copy_blob, store, target), needed - copied, on_progress)
-        if bad == needed:
+        if bad and bad == needed:
             raise store_is_empty()
         copied |= needed - bad
         # What was erased or retired meanwhile must neither stay in it nor pass for damage.

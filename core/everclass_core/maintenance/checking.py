@@ -21,6 +21,7 @@ class Findings(Record):
     blobs: int
     repairs: list[str]
     damaged: list[Damage]  # after any repairs
+    namespaces: dict[str, "Findings"] = {}  # the others that were checked with it
 
 
 def check_blobs(

@@ -30,9 +30,7 @@ def restore(
         )
     needed = needed_blobs(state := dump.state_in(content))
     if not force:
-        _check_loses_nothing(index, state)
-    if url and not force:
-        _check_store_is_not_ahead(store, state)
+        check_may_restore(store, state, from_backup=bool(url))
     bad = failing(partial(copy_blob, source, files) if url else files.find, needed, on_progress)
     if needed and bad == needed:
         raise Invalid("bad_backup", "It has an index but no blobs: copy all of its folder.")
@@ -49,6 +47,12 @@ def restore(
     missing = {digest for digest in bad if files.find(digest) is None}
     unindexed = _sort_out(store, files.digests() - needed)
     return summarise(index, state, missing, missing).but(unindexed=unindexed)
+
+
+def check_may_restore(store: Store, restored: State, *, from_backup: bool) -> None:
+    _check_loses_nothing(store.index, restored)
+    if from_backup:
+        _check_store_is_not_ahead(store, restored)
 
 
 def adopt(store: Store) -> None:

@@ -23,13 +23,14 @@ class WorkFolders:
         self._settings = settings
         self._classifiers = classifiers
         self._home = home
-        self._orphaned_at: dict[str, float] = {}
+        self._orphaned_at: dict[Path, float] = {}
 
     def claim(self, settings: Settings, classifier: Classifier) -> None:
         """Call it before working on a classifier. It clears what one of the same name left."""
         path = cache_root(settings).with_name(_OWNER)
         if (former := _owner(path)[1]) and former != classifier.id:
             remove_work_files(settings)
+        self._orphaned_at.pop(path, None)
         with suppress(OSError):  # a full disk
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"{self._home.identity.get()} {classifier.id}")
@@ -39,13 +40,13 @@ class WorkFolders:
         if not owners:
             return
         listed, ours = self._classifiers.all(), self._home.identity.get()
-        for path, (home, identity) in owners.items():
+        for path, (home, _) in owners.items():
             if home != ours or (name := path.parent.name) in listed:
                 continue
             remove_work_files(self._settings.model_copy(update={"namespace": name}))
-            since = self._orphaned_at.setdefault(identity, time.monotonic())
+            since = self._orphaned_at.setdefault(path, time.monotonic())
             if time.monotonic() - since > _WATCHED_SECONDS:
-                del self._orphaned_at[identity]
+                self._orphaned_at.pop(path, None)
                 path.unlink(missing_ok=True)
                 with suppress(OSError):
                     path.parent.rmdir()
