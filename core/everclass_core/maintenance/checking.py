@@ -21,7 +21,7 @@ class Findings(Record):
     blobs: int
     repairs: list[str]
     damaged: list[Damage]  # after any repairs
-    namespaces: dict[str, "Findings"] = {}  # the others that were checked with it
+    namespaces: dict[str, "Findings"]  # the others that were checked with it
 
 
 def check_blobs(
@@ -45,7 +45,7 @@ def check_blobs(
     if repair and bad:
         repairs += _repair(index, blobs, bad, show)
     still_bad = {digest for digest in bad if blobs.find(digest) is None}
-    return Findings(blobs=count, repairs=repairs, damaged=describe(index, still_bad))
+    return Findings(blobs=count, repairs=repairs, damaged=describe(index, still_bad), namespaces={})
 
 
 def _repair(index: Index, blobs: Blobs, bad: set[str], show: Show) -> list[str]:

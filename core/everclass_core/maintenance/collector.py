@@ -26,6 +26,7 @@ def collect(settings: Settings, index: Index, blobs: Store) -> int:
     if settings.retain == "exemplars":
         retention.keep_only_exemplars(index)
     blobs.remove_unfinished_writes()
+    index.traffic.prune_feedback()
     # The margin covers an upload that is not indexed yet.
     horizon = _horizon(index, settings.collect_after_seconds)
     stored = blobs.digests()

@@ -71,10 +71,9 @@ class Deployment:
     ) -> dict[str, Summary]:
         """Changes nothing unless all can be restored. One that is cut short can be run again."""
         states = self._to_restore(place, only)
-        due = {
-            name: state for name, state in states.items() if not self._is_there(name, state, place)
-        }
-        due = states if force or not due else due
+        forced = (states if place else [only or self._default]) if force else []
+        due = {n: s for n, s in states.items() if n in forced or not self._is_there(n, s, place)}
+        due = due or states  # which are then refused
         for name, state in () if force else due.items():
             try:
                 restore.check_may_restore(self._unbound(name), state, from_backup=bool(place))

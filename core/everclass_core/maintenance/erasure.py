@@ -33,7 +33,7 @@ from everclass_core.records.scores import Breakdown
 from everclass_core.review import Review
 from everclass_core.settings import Settings
 
-_ERASED = ["file name", "thumbnails", "cached activations"]
+_ERASED = ["file name", "thumbnails", "cached activations", "feedback"]
 _IN_THE_STORE = ["bytes", "embeddings", "review copies"]
 _IN_A_BUCKET = (
     "Its bytes and embeddings are deleted from the bucket, whose own files may hold them for "
@@ -114,7 +114,7 @@ def _no_such_image() -> NotFound:
 
 def _has_been_here(index: Index, blobs: Store, digest: str) -> bool:
     """A blob outside the catalog counts too, unless it is part of a model."""
-    if index.images.find(digest):
+    if index.images.find(digest) or index.traffic.feedback_on(digest):
         return True
     if data := blobs.find(digest):
         return is_image(data)
@@ -133,6 +133,7 @@ def _delete_files(settings: Settings, index: Index, blobs: Store, erasure: Erasu
             blobs.delete(digest)
             blobs.remove_unfinished_writes(digest)
         Review(settings, index).erase(digest)
+        index.traffic.forget_feedback(digest)
         forget_images(settings, {digest})
     index.pins.release_claim(digest)
     # Two erasures may rewrite one blob at once, and neither may bring back the other's image.
@@ -194,8 +195,8 @@ def _models_that_remain(state: State, digest: str) -> list[Remainder]:
     if older := sorted({*influence.fitted, *(each for each in influence.trained if each != live)}):
         message = (
             f"Kept versions ({', '.join(map(str, older))}), and any exports of them, may derive "
-            "from it: once they are not live and no job is unfinished, retire them with "
-            f"`everclass images delete {digest} --erase --retire`."
+            "from it: once they are neither live nor on trial and no job is unfinished, retire "
+            f"them with `everclass images delete {digest} --erase --retire`."
         )
         remains.append(Remainder(kind="older_versions", versions=older, message=message))
     return remains
