@@ -1,7 +1,8 @@
 """What a release stored must open whole in every later one, and go on learning.
 
-`stored/make.py` says what the releases' archives hold. `format-1.tar.gz` is an older backup: it
-learned red and green, then blue, which was renamed `navy`, and a batch of yellow was withdrawn.
+`stored/make.py` and `make_two.py` say what the releases' archives hold. `format-1.tar.gz` is an
+older backup: it learned red and green, then blue, which was renamed `navy`, and a batch of yellow
+was withdrawn.
 """
 
 import json
@@ -25,11 +26,15 @@ SETTINGS = {
 }
 
 
+def unpacked(name, folder):
+    with tarfile.open(Path(__file__).with_name("stored") / f"{name}.tar.xz") as archive:
+        archive.extractall(folder / "stored", filter="data")
+    return folder / "stored"
+
+
 @pytest.fixture(params=["939b562", "5b4dda4"])
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).with_name("stored") / f"{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path / "stored", filter="data")
-    return tmp_path / "stored"
+    return unpacked(request.param, tmp_path)
 
 
 def with_fields_of(old, new):
@@ -85,6 +90,31 @@ def test_a_backup_opens_whole_and_goes_on_learning(stored, tmp_path):
     assert everclass("restore", stored / "backup", "--data", tmp_path / "data").returncode == 0
     with client_of_folder(tmp_path / "data", **SETTINGS) as client:
         check_opens_whole_and_learns(client, listings)
+
+
+def test_two_namespaces_open_as_two_classifiers_and_one_backup_restores_both(tmp_path):
+    stored = unpacked("5b4dda4-two", tmp_path)
+    listings = json.loads((stored / "listings.json").read_text())
+
+    def check_whole(data):
+        with Up(data, precision="float32") as up:
+            for name, prefix in {"everclass": "", "leaves": "/classifiers/leaves"}.items():
+                with Client(up.url + prefix) as client:
+                    for kind, records in listings[name].items():
+                        assert with_fields_of(records, listing(client, kind)) == records, kind
+                    colours = [each["label"] for each in listings[name]["classes"]]
+                    assert answers(client, *colours) == colours
+            assert everclass("backup", data.with_suffix(".backup"), "--data", data).returncode == 0
+            with Client(f"{up.url}/classifiers/leaves") as client:
+                job = client.wait(client.upload(photos("yellow", range(8))).job)
+                assert job.full.outcome == "promoted"
+
+    check_whole(stored / "data")
+    assert everclass("restore", stored / "data.backup", "--data", tmp_path / "new").returncode == 0
+    check_whole(tmp_path / "new")
+    assert everclass("restore", stored / "backup", "--data", tmp_path / "old").returncode == 0
+    checked = everclass("check", "--data", tmp_path / "old")
+    assert (checked.returncode, "of leaves: none" in checked.stdout) == (0, True)
 
 
 def test_format_1_opens_whole_and_goes_on_learning(tmp_path):
