@@ -82,10 +82,8 @@ def main() -> None:
             if not times:
                 raise SystemExit(f"The other's {what} ended too soon: give more --images.")
             busy = median(times)
-            print(
-                f"during the other's {what}: {busy:.2f} s, {busy / idle:.2f} times (n={len(times)})",
-                flush=True,
-            )
+            ratio = f"{busy / idle:.2f} times (n={len(times)})"
+            print(f"during the other's {what}: {busy:.2f} s, {ratio}", flush=True)
 
         measure("first quick version", 1, "quick", "embedding")
         measure("first phase", arguments.rounds, "full", "training")
