@@ -170,7 +170,7 @@ class Deployment:
             state = dump.state_in(content)
             if only or name == self._default or self._is_ours(name, state):
                 states[name] = state
-            else:
+            elif not self._is_there(name, state, place):
                 left_out.append(name)
         if left_out:
             self._warn(
