@@ -3,13 +3,13 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 
 from everclass_core.blobs.store import Store
 from everclass_core.classifiers import Classifiers
 from everclass_core.index.jobs import claims
-from everclass_core.index.stores.analyses import Hold, advisory_lock
+from everclass_core.index.stores.analyses import advisory_lock
 from everclass_core.index.stores.signs import Signs
 from everclass_core.index.upgrades import stored_tables
 from everclass_core.process.logs import log_context
@@ -17,12 +17,13 @@ from everclass_core.records.classifiers import DEFAULT_ID, Classifier
 from everclass_core.records.jobs import Lane
 from everclass_training.recipes.recipe import builtin_names
 from everclass_training.worker.child.messages import Event
-from everclass_training.worker.child.process import Watch
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
 from everclass_training.worker.upkeep.chores import Upkeep
+
+Watch = Callable[[Event], None]
 
 IDLE_SECONDS = 600
 
@@ -113,12 +114,9 @@ class Member:
                 home = Store(self._classifiers.settings_of(self._classifiers.default)).index
                 base = home.working_base(home.live_version())
                 recipe = stored_tables(base) | {"extends": None} if base else "default"
-            PhaseLane(self.settings, self.index).settle_recipe(recipe, partial(_both, hold, watch))
+            PhaseLane(
+                self.settings.model_copy(update={"recipe": recipe}), self.index
+            ).settle_recipe()
 
     def _has_start(self) -> bool:
         return self.index.start.get() is not None or self.index.current.get() is not None
-
-
-def _both(hold: Hold, watch: Watch, event: Event) -> None:
-    hold()
-    watch(event)
