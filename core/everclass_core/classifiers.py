@@ -58,7 +58,7 @@ class Classifiers:
         self._list = f"{settings.namespace}:classifiers:list"
 
     def all(self) -> dict[str, Classifier]:
-        """Lists them by name, the default one first, in two calls to Redis."""
+        """Lists them by name, the default one first, in the same few calls however many."""
         found = self._read(self._redis.hgetall(self._list))
         return {each.name: each for each in (self.default, *found)}
 

@@ -78,28 +78,17 @@ def test_each_worker_runs_one_classifiers_phase_and_any_quick_version(
         make(name)
     drain(pool)
     began, end = threading.Barrier(3), threading.Event()
-
-    def phase(self, claim, _):
-        if not end.is_set():
-            began.wait(60)
-            end.wait(60)
-        claims.finish(self._index, claim)
-
-    monkeypatch.setattr(PhaseLane, "work", phase)
+    monkeypatch.setattr(PhaseLane, "work", lambda *_: (began.wait(60), end.wait(60)))
+    workers = [Pool(settings, end) for _ in range(2)]
     with ThreadPoolExecutor() as threads:
-        running = [
-            threads.submit(drain, each, Lane.PHASE)
-            for each in (pool, Pool(settings, threading.Event()))
-        ]
+        running = [threads.submit(drain, each, Lane.PHASE) for each in workers]
         try:
             began.wait(60)
             late = make("d")
-            assert pool.look() == [Lane.HEAD]
-            drain(pool)
+            assert workers[0].look() == [Lane.HEAD]
+            drain(workers[0])
             assert late.index.live_version().kind == "quick"
         finally:
-            for each in (each for each in pool.members if not each.is_default):
-                each.index.transact(lambda tx: tx.open_jobs.remove([1]))
             end.set()
     assert [each.result() for each in running] == [None, None]
 
@@ -139,7 +128,7 @@ def test_idle_classifiers_cost_no_calls_and_hold_no_graphs(pool, make, monkeypat
         IndexClient, "execute_command", lambda *a, **k: calls.append(a[1]) or execute(*a, **k)
     )
     assert pool.look() == []
-    assert calls == ["HGETALL", "MGET", "EVAL"]
+    assert calls == ["HGETALL", "PING", "MGET", "EVAL"]
     assert sum(each.is_loaded for each in pool.members) == 4
 
 
