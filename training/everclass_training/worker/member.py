@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from everclass_core.blobs.store import Store
@@ -17,13 +16,12 @@ from everclass_core.records.classifiers import DEFAULT_ID, Classifier
 from everclass_core.records.jobs import Lane
 from everclass_training.recipes.recipe import builtin_names
 from everclass_training.worker.child.messages import Event
+from everclass_training.worker.child.process import Watch
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.heartbeat import Heartbeat
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
 from everclass_training.worker.upkeep.chores import Upkeep
-
-Watch = Callable[[Event], None]
 
 IDLE_SECONDS = 600
 
@@ -114,9 +112,12 @@ class Member:
                 home = Store(self._classifiers.settings_of(self._classifiers.default)).index
                 base = home.working_base(home.live_version())
                 recipe = stored_tables(base) | {"extends": None} if base else "default"
-            PhaseLane(
-                self.settings.model_copy(update={"recipe": recipe}), self.index
-            ).settle_recipe()
+
+            def holding(event: Event) -> None:
+                hold()
+                watch(event)
+
+            PhaseLane(self.settings, self.index).settle_recipe(recipe, holding)
 
     def _has_start(self) -> bool:
         return self.index.start.get() is not None or self.index.current.get() is not None
