@@ -96,25 +96,23 @@ def test_two_namespaces_open_as_two_classifiers_and_one_backup_restores_both(tmp
     stored = unpacked("5b4dda4-two", tmp_path)
     listings = json.loads((stored / "listings.json").read_text())
 
-    def check_whole(data):
-        with Up(data, precision="float32") as up:
-            for name, prefix in {"everclass": "", "leaves": "/classifiers/leaves"}.items():
-                with Client(up.url + prefix) as client:
-                    for kind, records in listings[name].items():
-                        assert with_fields_of(records, listing(client, kind)) == records, kind
-                    colours = [each["label"] for each in listings[name]["classes"]]
-                    assert answers(client, *colours) == colours
-            assert everclass("backup", data.with_suffix(".backup"), "--data", data).returncode == 0
-            with Client(f"{up.url}/classifiers/leaves") as client:
-                job = client.wait(client.upload(photos("yellow", range(8))).job)
-                assert job.full.outcome == "promoted"
+    def check_whole(url):
+        for name, prefix in {"everclass": "", "leaves": "/classifiers/leaves"}.items():
+            with Client(url + prefix) as client:
+                for kind, records in listings[name].items():
+                    assert with_fields_of(records, listing(client, kind)) == records, kind
+                colours = [each["label"] for each in listings[name]["classes"]]
+                assert answers(client, *colours) == colours
 
-    check_whole(stored / "data")
-    assert everclass("restore", stored / "data.backup", "--data", tmp_path / "new").returncode == 0
-    check_whole(tmp_path / "new")
-    assert everclass("restore", stored / "backup", "--data", tmp_path / "old").returncode == 0
-    checked = everclass("check", "--data", tmp_path / "old")
-    assert (checked.returncode, "of leaves: none" in checked.stdout) == (0, True)
+    with Up(stored / "data", precision="float32") as up, Client(up.url) as client:
+        check_whole(up.url)
+        assert everclass("backup", tmp_path / "both", "--data", stored / "data").returncode == 0
+        leaves = client.classifier("leaves")
+        assert leaves.wait(leaves.upload(photos("yellow", range(8))).job).full.outcome == "promoted"
+    for place in (tmp_path / "both", stored / "backup"):
+        assert everclass("restore", place, "--data", data := place / "restored").returncode == 0
+        with client_of_folder(data) as client:
+            check_whole(client.url)
 
 
 def test_format_1_opens_whole_and_goes_on_learning(tmp_path):
