@@ -110,8 +110,8 @@ def test_two_namespaces_open_as_two_classifiers_and_one_backup_restores_both(tmp
         leaves = client.classifier("leaves")
         assert leaves.wait(leaves.upload(photos("yellow", range(8))).job).full.outcome == "promoted"
     for place in (tmp_path / "both", stored / "backup"):
-        assert everclass("restore", place, "--data", data := place / "restored").returncode == 0
-        with client_of_folder(data) as client:
+        assert everclass("restore", place, "--data", place / "restored").returncode == 0
+        with client_of_folder(place / "restored") as client:
             check_whole(client.url)
 
 
