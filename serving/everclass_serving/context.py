@@ -55,9 +55,7 @@ class Context:
         self.review = Review(settings, self.index)
         self.observer = Observer(settings, self.index, self.review, hub.waiting_room, self.metrics)
         self.metadata = MetadataCopy(self.index)
-        self.classifier = Classifier(
-            settings, self.switcher, hub.queue, self.metadata, self.observer
-        )
+        self.classifier = Classifier(self)
         self.examiner = Examiner(settings, self.index, self.blobs, self.review)
         self.assessor = Assessor(self.index, self.blobs)
 
@@ -67,11 +65,13 @@ class Context:
             self.index.check_exists()
         self.metadata.catch_up()
         self.switcher.catch_up()
+        self.classifier.catch_up()
         self.was_read = True
 
     def flush(self) -> None:
         """Stores what has been counted. It is called once a second."""
         self.observer.count()
+        self.classifier.flush()
 
     def close(self) -> None:
         """Lets go of everything, once the classifier is deleted."""
