@@ -100,7 +100,7 @@ def test_small_unfinished_bodies_give_way_once_they_are_slow(service, taken, mon
 def test_whole_bodies_keep_their_room_until_they_are_answered(service, monkeypatch):
     monkeypatch.setattr(admission, "SLOW_SECONDS", 0)
     classifier, largest = service.context.classifier, image_of(LARGEST)
-    arrived, go_on, original = threading.Event(), threading.Event(), classifier.classify
+    arrived, go_on, original = threading.Event(), threading.Event(), classifier.answer
 
     async def held(*arguments):
         if not arrived.is_set():
@@ -108,7 +108,7 @@ def test_whole_bodies_keep_their_room_until_they_are_answered(service, monkeypat
             await to_thread(go_on.wait)
         return await original(*arguments)
 
-    monkeypatch.setattr(classifier, "classify", held)
+    monkeypatch.setattr(classifier, "answer", held)
     with begin(service, LARGEST, largest) as first:
         arrived.wait()
         refused = service.post("/v1/classify", content=iter([largest]))

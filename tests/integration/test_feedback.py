@@ -1,12 +1,17 @@
 """What feedback and spot checks score, who sent them, and what the classify key may do."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 from pydantic import SecretStr
 
 from everclass import Client, EverclassError
 from everclass_core.blobs.files import digest_of
+from everclass_core.index.stores import traffic
+from everclass_core.index.transactions.dump import dump
+from everclass_core.maintenance.collector import collect
+from everclass_core.records.record import utc_now
 from everclass_serving.routes import feedback
 from tests.support.pictures import shades
 from tests.support.service import client_of_own_service
@@ -29,18 +34,20 @@ def till(manager):
         yield till
 
 
-def test_the_log_names_each_sender_of_a_group_once_for_each_label(manager, till):
+def test_the_log_names_the_sender_of_each_feedback_with_the_answer_and_the_label(manager, till):
     first, second, third, fourth = shades("red", range(100, 104))
     till.feedback(first, "red")
     till.feedback(second, "RED")
     till.feedback(third, "green")
-    manager.feedback(fourth, "red")
+    manager.feedback(fourth, "green", learn=False)
     entries = [each for each in manager.log() if each.action == "feedback"]
-    assert [("classify key" in each.actor, each.detail) for each in entries] == [
-        (True, "Batch 2, as 'red'"),
-        (True, "Batch 2, as 'green'"),
-        (False, "Batch 2, as 'red'"),
+    assert [("classify key" in each.actor, each.image, each.new["label"]) for each in entries] == [
+        (True, digest_of(first), "red"),
+        (True, digest_of(second), "red"),
+        (True, digest_of(third), "green"),
+        (False, None, "green"),
     ]
+    assert {each.old["label"] for each in entries} == {"red"}
 
 
 def test_the_classify_key_neither_reads_a_kept_images_name_nor_deletes_it(manager, till, tmp_path):
@@ -71,6 +78,7 @@ def test_an_image_erased_while_its_feedback_is_read_stays_erased(manager, blobs,
     answer = manager.feedback(data, "red")
     assert (answer.batch, blobs.find(digest)) == (None, None)
     assert "erased" in answer.not_stored
+    assert blobs.index.traffic.feedback_on(digest) is None
 
 
 def counted(client, version):
@@ -142,3 +150,33 @@ def test_spot_checks_give_accuracy_in_production(manager, lanes):
     lanes.learn(yellow=20)
     found = manager.spot_checks()
     assert (found.old.value, found.old.n, found.new) == (1, 4, None)
+
+
+@pytest.mark.parametrize("is_written", [True, False])
+def test_feedback_scores_a_kept_photos_latest_answer(manager, lanes, is_written):
+    (blue,) = shades("blue", [900])
+    manager.classify(blue)
+    manager.context.observer.flush()
+    assert manager.feedback(blue, "red", learn=False).model_version == 2
+    live = lanes.learn(blue=20).id
+    manager.context.switcher.catch_up()
+    manager.classify(blue)
+    if is_written:
+        manager.context.observer.flush()
+        assert [(each.model_version, each.label) for each in manager.review()] == [(live, "blue")]
+    found = manager.feedback(blue, "blue", learn=False)
+    assert (found.model_version, found.correct) == (live, True)
+    assert (counted(manager, 2), counted(manager, live)) == (None, (1, 1))
+
+
+def test_a_photos_record_goes_with_an_erasure_and_with_age(client, settings, blobs, monkeypatch):
+    index, (erased, old) = client.context.index, shades("red", [900, 901])
+    client.feedback(erased, "red", learn=False)
+    client.feedback(old, "red", learn=False)
+    client.delete_image(digest_of(erased), erase=True)
+    assert digest_of(erased) not in str(dump(index)["feedback"])
+    collect(settings, index, blobs)
+    assert index.traffic.feedback_on(digest_of(old))
+    monkeypatch.setattr(traffic, "utc_now", lambda: utc_now() + timedelta(days=31))
+    collect(settings, index, blobs)
+    assert ("feedback" in dump(index), counted(client, 2)) == (False, (1, 1))

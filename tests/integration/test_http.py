@@ -74,7 +74,7 @@ def test_images_as_base64_in_json(http):
     ("call", "body", "words"),
     [
         ("POST /v1/classify?topk=1", {"content": swatch("red")}, "did you mean `top_k`?"),
-        ("POST /v1/classify?version=2", {"content": swatch("red")}, "no parameter 'version'"),
+        ("POST /v1/classify?size=2", {"content": swatch("red")}, "no parameter 'size'"),
         ("POST /v1/classify", {"files": {"files": swatch("red")}, "data": {"topK": 1}}, "`top_k`"),
         ("POST /v1/classify", {"json": {"imgs": []}}, "did you mean `images`?"),
         ("POST /v1/classify", {"json": {"images": [{"data": "", "nam": "a"}]}}, "`name`"),

@@ -79,7 +79,4 @@ class Batch(Record):
         default=[], description="The classes for which it brought test images."
     )
     skipped: list[Skipped] = []
-    senders: dict[str, list[str]] = Field(
-        default={}, description="Of feedback: the labels that each sender gave."
-    )
     created_at: datetime = Field(default_factory=utc_now)

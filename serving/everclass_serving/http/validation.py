@@ -83,7 +83,7 @@ async def refuse_unknown(request: Request) -> None:
             each.alias
             for each in get_flat_params(route.dependant)
             if getattr(each.field_info, "in_", None) is ParamTypes.query
-        ]
+        ] + [each["name"] for each in (route.openapi_extra or {}).get("parameters", ())]
     known = _parameters[id(route)]
     for name in request.query_params:
         if name not in known:

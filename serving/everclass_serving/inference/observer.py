@@ -4,7 +4,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,7 +15,7 @@ from redis import RedisError
 from everclass_core.api.answers import Prediction
 from everclass_core.errors import EverclassError
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.stores.review import SAMPLED_SHARE, Entry, embedding_space
+from everclass_core.index.stores.review import SAMPLED_SHARE, Entry
 from everclass_core.index.transactions.index import Index
 from everclass_core.inference.head import Floats, unit
 from everclass_core.records.record import utc_now
@@ -50,14 +50,14 @@ class Scenes:
     """The embeddings of the images that this process kept last."""
 
     def __init__(self) -> None:
-        self._space = ""
+        self._trunk = ""
         self._points = np.empty((0, 0), np.float32)
         self._count = 0
 
     def admit(self, point: Floats, version: Version) -> bool:
         """Whether to keep an image: not one more of a scene that has enough."""
-        if (space := embedding_space(version)) != self._space:
-            self._space, self._count = space, 0
+        if version.trunk_onnx != self._trunk:  # not the top, which a canary changes all the time
+            self._trunk, self._count = version.trunk_onnx, 0
             self._points = np.zeros((_SCENES_REMEMBERED, len(point)), np.float32)
         # Not `@`: BLAS would wake its threads, which then spin against ONNX Runtime's.
         distances = 1 - np.einsum("nw,w->n", self._points[: self._count], point)
@@ -102,6 +102,7 @@ class Observer:
         self._review = review
         self._tally = Tally(index.traffic)
         self._waiting: queue.Queue[Offer] = queue.Queue(_MAX_WAITING_IMAGES)
+        self._latest: dict[str, Offer] = {}  # of those that wait, by the image's id
         self._room = room
         self._scenes = Scenes()
         self._floor = (-np.inf, 0.0)
@@ -112,14 +113,21 @@ class Observer:
     def offer(self, offer: Offer) -> None:
         """Hands an image over from the event loop."""
         self._tally.add(offer.prediction, offer.version)
-        if not self._settings.review_size:
+        # A region has its photo's id, so a label for it would go to the whole photo.
+        if not self._settings.review_size or offer.prediction.box:
             return
         size = len(offer.data)
         fits = size <= self._settings.review_bytes and not self._waiting.full()
         if fits and not self._closed and self._room.take(size):
+            self._latest[offer.prediction.id] = offer
             self._waiting.put_nowait(offer)
         else:
             self._metrics.note_offers("dropped")
+
+    def last_answer(self, id: str) -> KeptImage | None:
+        """The record of an image that is kept, or that this process may be about to keep."""
+        offer = self._latest.get(id)
+        return self._entry(offer).image if offer else self._review.queue.many([id]).get(id)
 
     def flush(self) -> None:
         """Waits until every offer so far has been counted, and kept or let go."""
@@ -165,7 +173,9 @@ class Observer:
                 offers.append(self._waiting.get_nowait())
         yield offers
         self._room.give_back(sum(len(each.data) for each in offers))
-        for _ in offers:
+        for offer in offers:
+            if self._latest.get(offer.prediction.id) is offer:
+                self._latest.pop(offer.prediction.id, None)
             self._waiting.task_done()
 
     def _keep(self, offers: list[Offer]) -> None:
@@ -174,12 +184,24 @@ class Observer:
         wanted = [id for id, (e, _) in entries.items() if e.image.sampled or e.priority > floor]
         catalog, stored = Catalog(self._index), self._index.images.many(wanted)
         present = {id for id, image in stored.items() if catalog.batch_of(image)}
-        present.update(self._review.queue.many(wanted), self._review.queue.barred(wanted))
+        present.update(self._renew(entries), self._review.queue.barred(wanted))
         new = [entries[id] for id in wanted if id not in present]
         if kept := [pair for pair in new if self._scenes.admit(pair[0].embedding, pair[0].version)]:
             self._floor = (self._review.keep(kept), time.monotonic() + _FLOOR_SECONDS)
         self._metrics.note_offers("kept", len(kept))
         self._metrics.note_offers("passed", len(offers) - len(kept))
+
+    def _renew(self, entries: Mapping[str, tuple[Entry, bytes]]) -> Collection[str]:
+        """Gives those that are kept already their latest answer, and returns their ids."""
+        kept = self._review.queue.many(entries)
+        self._review.queue.renew(
+            [
+                new.but(name=old.name, expires_at=old.expires_at)
+                for id, old in kept.items()
+                if (new := entries[id][0].image).model_version != old.model_version
+            ]
+        )
+        return kept.keys()
 
     def _entry(self, offer: Offer) -> Entry:
         answer, version = offer.prediction, offer.version

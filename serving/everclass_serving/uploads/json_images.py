@@ -26,6 +26,7 @@ class _JsonImages(BaseModel):
     images: list[str | _NamedImage] = Field(default=[], fail_fast=True)
     image: str | _NamedImage | None = None
     top_k: int | None = Field(default=None, ge=1)
+    classes: list[str] | None = Field(default=None, fail_fast=True)
 
 
 _TEXT = {"type": "string", "description": "An image file in base64, or as a data URL."}
@@ -41,6 +42,7 @@ SCHEMA: dict[str, Any] = {
         "images": {"type": "array", "items": {"anyOf": [_TEXT, _NAMED]}},
         "image": _TEXT,
         "top_k": {"type": "integer", "minimum": 1},
+        "classes": {"type": "array", "items": {"type": "string"}},
     },
 }
 
@@ -55,8 +57,8 @@ def is_base64(data: bytes) -> bool:
     return bool(_BASE64_START.match(data[:256]))
 
 
-def json_images(body: bytes) -> tuple[list[tuple[str, bytes]], int | None]:
-    """The named images, and `top_k`."""
+def json_images(body: bytes) -> tuple[list[tuple[str, bytes]], dict[str, Any]]:
+    """The named images, and the other fields that are set."""
     parsed = parse_json(_JsonImages, body, _SHAPE)
     items = {"image": parsed.image} if parsed.image is not None else {}
     items |= {f"image-{at}": item for at, item in enumerate(parsed.images)}
@@ -64,7 +66,8 @@ def json_images(body: bytes) -> tuple[list[tuple[str, bytes]], int | None]:
         (name, item) if isinstance(item, str) else (item.name or name, item.data)
         for name, item in items.items()
     ]
-    return [(name, from_base64(name, text.encode())) for name, text in named], parsed.top_k
+    fields = parsed.model_dump(include={"top_k", "classes"}, exclude_none=True)
+    return [(name, from_base64(name, text.encode())) for name, text in named], fields
 
 
 def from_base64(name: str, text: bytes) -> bytes:

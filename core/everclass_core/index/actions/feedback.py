@@ -21,11 +21,16 @@ from everclass_core.records.record import utc_now
 
 
 def gather(
-    index: Index, upload: Upload, group_size: int, actor: str = "unknown", since: Mark | None = None
+    index: Index,
+    upload: Upload,
+    group_size: int,
+    actor: str = "unknown",
+    since: Mark | None = None,
+    answered: str | None = None,
 ) -> tuple[int | None, str | None]:
     """Add an image to the open feedback batch. Returns that batch, or else why it was left out.
 
-    The log gets one entry for each sender and label of a batch.
+    `answered` is the label that the model gave it.
     """
 
     def operation(tx: Transaction) -> tuple[int | None, str | None]:
@@ -35,15 +40,20 @@ def gather(
             conflict = arrivals.conflicts[0].reason if arrivals.conflicts else None
             return None, conflict or "duplicate: the image is already here"
         batch = _open_batch(tx)
-        if label not in (given := batch.senders.get(actor, [])):
-            batch = batch.but(senders=batch.senders | {actor: [*given, label]})
-            record(tx, actor, "feedback", f"Batch {batch.id}, as {label!r}")
         batch = arrivals.add_to(batch, held_out={})
+        detail, old = f"Batch {batch.id}, as {label!r}", {"label": answered}
+        record(tx, actor, "feedback", detail, image=upload.digest, old=old, new={"label": label})
         if batch.accepted >= group_size:
             queue.apply(tx, batch.job, events.GroupClosed())
         return batch.id, None
 
     return index.transact(operation)
+
+
+def note(index: Index, actor: str, answered: str, label: str) -> None:
+    """Logs feedback that stored no image, and so does not name one."""
+    detail, old, new = f"Not kept, as {label!r}", {"label": answered}, {"label": label}
+    index.transact(lambda tx: record(tx, actor, "feedback", detail, old=old, new=new))
 
 
 def correct(index: Index, digest: str, label: str, actor: str) -> int | None:
@@ -60,7 +70,7 @@ def correct(index: Index, digest: str, label: str, actor: str) -> int | None:
         edited = image.but(class_by_batch=dict.fromkeys(senders, true.id))
         put_images(tx, {digest: edited}, {digest: image})
         detail = f"Image {digest[:12]} of batch {batch}, corrected to {true.label!r}"
-        conclude(tx, actor, "feedback", detail, before=tx.current.get())
+        conclude(tx, actor, "feedback", detail, before=tx.current.get(), image=digest)
         return batch
 
     return index.transact(operation)
