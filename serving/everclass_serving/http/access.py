@@ -5,7 +5,6 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
-from fastapi.requests import HTTPConnection
 from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,7 +14,7 @@ from everclass_core.index.actions.keys import PREFIX
 from everclass_core.settings import Settings
 from everclass_serving.http.keyring import Keyring
 from everclass_serving.http.problems import error_response
-from everclass_serving.http.roles import CALLER, Caller, Need, caller_of, role_needed
+from everclass_serving.http.roles import CALLER, Caller, Need, role_needed
 
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".svc")
 
@@ -23,11 +22,6 @@ _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".svc")
 def keyring_of(scope: Scope) -> Keyring:
     keyring: Keyring = scope["app"].state.hub.keyring
     return keyring
-
-
-def is_manager(request: HTTPConnection) -> bool:
-    """Whether the caller manages the classifier that is asked."""
-    return caller_of(request.scope).may("manage", request.scope["classifier"])
 
 
 def allowed_origins(settings: Settings) -> set[str]:
@@ -84,7 +78,8 @@ class AccessControl:
                 _refuse_other_hosts(scope, headers)
             return Caller(role="manage")
         if needed != "anyone":
-            message = "Send a key, such as EVERCLASS_API_KEY, as `Authorization: Bearer KEY`."
+            message = "Send the service's EVERCLASS_API_KEY as `Authorization: Bearer KEY`"
+            message += ", or a key that was made for you."
             raise Unauthorized("unauthorized", message)
         if not _is_private(_host_name(headers.get("host", ""))):
             message = "Under a public host name the metrics need a key: send one, or scrape by IP."

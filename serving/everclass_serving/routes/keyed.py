@@ -20,6 +20,7 @@ from everclass_serving.routes import (
     review,
     suspects,
     threshold,
+    trial,
 )
 
 CLASSIFYING = [classify.router, feedback.router]
@@ -29,5 +30,6 @@ MANAGING = [
     candidates.router,
     classifiers.router,
     keys.router,
+    trial.router,
     health.status_router,
 ]

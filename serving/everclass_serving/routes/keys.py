@@ -33,6 +33,7 @@ def make_key(context: Ctx, actor: Actor, body: KeyRequest) -> NewKey:
 
 @router.get("", dependencies=[LISTING])
 def list_keys(context: Ctx, cursor: str = "", limit: Limit = 100) -> Page[KeyInfo]:
+    """The keys, by name, without their secrets."""
     keys = context.hub.keyring.index.keys.all()
     later = sorted((key for key in keys if key.name > cursor), key=lambda key: key.name)
     items = [KeyInfo(**key.model_dump()) for key in later[:limit]]
