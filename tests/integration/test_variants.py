@@ -1,4 +1,4 @@
-"""int8 variants, from the worker's gate to the service, on a colour model with linear layers."""
+"""Variants, from the worker's gate to the service, on a colour model with linear layers."""
 
 import threading
 
@@ -20,14 +20,14 @@ from everclass_core.maintenance.erasure import erase
 from everclass_core.maintenance.restore import restore
 from everclass_serving.inference import dtype_choice
 from everclass_training.worker.upkeep.chores import Upkeep
-from everclass_training.worker.variants import making
+from everclass_training.worker.variants import fusing, making
 from everclass_training.worker.variants.keeper import VariantKeeper
 from everclass_training.worker.variants.sample import sample
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, encode, shades, swatch
+from tests.support.pretend_cuda import pretend_driver
 from tests.support.processes import eventually
 from tests.support.service import client_of_own_service
-from tests.unit.test_engine import pretend_driver
 
 node = helper.make_node
 
@@ -80,7 +80,7 @@ def learned(settings, images=20, outlier=0, **start):
 def timings(monkeypatch):
     """int8 is twice as fast, unless a test says otherwise. Each timing takes one ratio away."""
     ratios = [2]
-    monkeypatch.setattr(dtype_choice, "speed_up", lambda usual, other: ratios.pop())
+    monkeypatch.setattr(dtype_choice, "speed_up", lambda *_: ratios.pop())
     return ratios
 
 
@@ -205,12 +205,27 @@ def test_a_driver_without_its_libraries_is_served_as_a_cpu(settings, timings, mo
         assert 1 <= sum(name.startswith("classify") for name in started) <= 2
 
 
-def test_a_gpu_is_served_float32(settings, monkeypatch):
-    learned(settings)
-    pretend_driver(monkeypatch, libraries=True)
-    with client_of_own_service(settings, device="auto") as client:
+@pytest.mark.parametrize(("gain", "served"), [(1, "float16"), (-1, "float32")])
+def test_a_gpu_is_served_float16_once_that_has_passed_on_one(
+    settings, timings, monkeypatch, gain, served
+):
+    lanes, convert = learned(settings), fusing.in_fused_float16
+    monkeypatch.setattr(
+        fusing, "in_fused_float16", lambda onnx: convert(top(gain) if onnx == top() else onnx)
+    )
+    card = pretend_driver(monkeypatch)
+    on_gpu = settings.model_copy(update={"device": "auto"})
+    with client_of_own_service(on_gpu) as client:
         assert serves(client) == (2, "float32")
+        VariantKeeper(on_gpu, lanes.index, threading.Event()).update()
+        eventually(lambda: "the gate" in client.status().precision_reason)
+        assert serves(client) == (2, served)
+        before = card.replays
+        for colour in ("red", "green"):
+            assert client.classify(swatch(colour)).predictions[0].label == colour
+        assert (card.replays > before) == (served == "float16")
         assert client.status().provider == "CUDAExecutionProvider"
+    assert lanes.variant().servable  # replicas without a GPU keep theirs
 
 
 def test_a_processor_that_computes_something_else_keeps_to_float32(settings, monkeypatch):

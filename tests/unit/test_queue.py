@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from everclass_core.errors import Invalid
+from everclass_core.errors import Invalid, Unavailable
 from everclass_core.imaging.decoding import decode
 from everclass_core.inference.engine import Engine
 from everclass_core.inference.loading import LoadedModel
@@ -275,6 +275,32 @@ def test_a_service_has_the_processes_that_its_cores_need_and_its_memory_allows(
     (tmp_path / "memory.max").write_text(str(gib * 2**30) if gib else "max")
     monkeypatch.setattr(service_size, "_MEMORY_LIMITS", [tmp_path / "memory.max"])
     monkeypatch.setattr(service_size, "usable_cores", lambda: cores)
+    monkeypatch.setattr(service_size, "gpu_memory", lambda: 0)
     monkeypatch.setattr("os.sysconf", lambda name: 2**20)
     monkeypatch.delenv("EVERCLASS_SERVICE_PROCESSES")
     assert Settings(**given).service_processes == processes
+
+
+@pytest.mark.parametrize(
+    ("cores", "gib", "device", "processes"),
+    [
+        (2, 80, "auto", 1),
+        (16, 80, "auto", 6),
+        (64, 80, "cuda", 8),
+        (16, 8, "auto", 2),
+        (16, 80, "cpu", 2),
+    ],
+)
+def test_a_gpu_gets_more_processes_in_half_of_its_memory(
+    monkeypatch, cores, gib, device, processes
+):
+    monkeypatch.setattr(service_size, "_MEMORY_LIMITS", [])
+    monkeypatch.setattr(service_size, "usable_cores", lambda: cores)
+    monkeypatch.setattr(service_size, "gpu_memory", lambda: gib * 2**30)
+    monkeypatch.setattr("os.sysconf", lambda name: 2**20)
+    assert service_size.processes_needed(device) == processes
+
+
+def test_an_image_on_which_the_model_overflows_fails_alone():
+    model = Recorder(32, top=lambda rows, wide: np.where(rows == 2, np.nan, rows))
+    assert answers(InferenceQueue(1, 1, 100), (model, grey(1, 2, 3))) == [1, Unavailable, 3]

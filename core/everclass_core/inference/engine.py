@@ -1,4 +1,4 @@
-"""The inference engine: the one module that calls ONNX Runtime."""
+"""The inference engine: the one module that opens ONNX Runtime's sessions."""
 
 import functools
 import logging
@@ -12,6 +12,7 @@ import numpy as np
 
 from everclass_core.cache.arrays import Array
 from everclass_core.errors import Unavailable
+from everclass_core.inference.gpu import GpuSession
 from everclass_core.process.machine import gpu_present
 from everclass_core.process.telemetry import disable_telemetry
 from everclass_core.settings import Device
@@ -24,60 +25,98 @@ CUDA_BATCH_SIZES = (1, 4, 16, 32)
 """On CUDA each new size is planned anew, which is slow, so only these are run."""
 _CPU_BATCH_SIZE = 16
 
+REPLAYABLE = "everclass: may be replayed as a CUDA graph"
+"""A variant's `doc_string`. A version's own graphs run plainly, as they are the last resort."""
+
+_CUDA_OPTIONS = {
+    "cudnn_conv_algo_search": "HEURISTIC",
+    "cudnn_conv_use_max_workspace": "0",  # or a convolution may take gigabytes
+    "arena_extend_strategy": "kSameAsRequested",  # rather than by doubling
+}
+
 _setting_up = threading.Lock()
 
 
 class Graph:
-    """A loaded ONNX graph with one input and one output, which takes a batch of any size.
+    """A loaded ONNX graph with one input and one output, which takes a batch of any size."""
 
-    On a CPU, a run stays on the calling thread, and several threads may run at once: an image for
-    each core is the most that a machine can do. A `wide` run spreads over the engine's cores
-    instead, which answers one image sooner. ONNX Runtime needs a session for each of the two.
-    """
+    provider: str
 
-    def __init__(self, narrow: Any, wide: Any, sizes: tuple[int, ...]) -> None:
-        self._narrow, self._wide = narrow, wide
+    def __init__(self, sizes: tuple[int, ...]) -> None:
         self._sizes = sizes  # to which a batch is cut and padded; with none, it runs as it comes
-        self._input, self._output = narrow.get_inputs()[0].name, narrow.get_outputs()[0].name
-        self.provider: str = narrow.get_providers()[0]
-        self.on_cuda: bool = self.provider == CUDA
         self.batch_size = max(sizes, default=_CPU_BATCH_SIZE)
         """The most images that are worth gathering for one run."""
         self._warmed: dict[int, Array] = {}
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.provider == CUDA
+
+    def __call__(self, batch: Array, *, wide: bool = False) -> Array:
+        raise NotImplementedError
+
+    def feed(self, following: "Graph", batch: Array, *, wide: bool = False) -> Array:
+        """Computes `following(self(batch))`, with what passes between them left on a GPU."""
+        return following(self(batch, wide=wide), wide=wide)
+
+    def warm(self, one: Array) -> Array:
+        """Runs an image in each way that a request may, since the first such run is slow.
+
+        The output is remembered, so a graph that many models share is warmed once.
+        """
+        if (key := hash(one.tobytes())) not in self._warmed:
+            self._prepare(one)
+            self._warmed[key] = self(one)
+        return self._warmed[key]
+
+    def _prepare(self, one: Array) -> None:
+        pass
+
+
+class _OnCpu(Graph):
+    """A run stays on the calling thread, and several threads may run at once.
+
+    An image for each core is the most that a machine can do. A `wide` run spreads over the engine's
+    cores instead, which answers one image sooner. ONNX Runtime needs a session for each of the two.
+    """
+
+    provider = CPU
+
+    def __init__(self, narrow: Any, wide: Any, sizes: tuple[int, ...]) -> None:
+        super().__init__(sizes)
+        self._narrow, self._wide, self._input = narrow, wide, narrow.get_inputs()[0].name
 
     def __call__(self, batch: Array, *, wide: bool = False) -> Array:
         session = self._wide if wide else self._narrow
         return _in_sizes(self._sizes, batch, lambda part: session.run(None, {self._input: part})[0])
 
-    def feed(self, following: "Graph", batch: Array, *, wide: bool = False) -> Array:
-        """Computes `following(self(batch))`, with what passes between them left on a GPU."""
-        if not (self.on_cuda and following.on_cuda):
-            return following(self(batch, wide=wide), wide=wide)
-        return _in_sizes(self._sizes, batch, functools.partial(self._feed_on_cuda, following))
+    def _prepare(self, one: Array) -> None:
+        if self._wide is not self._narrow:
+            self(one, wide=True)
 
-    def warm(self, one: Array) -> Array:
-        """Runs every session at every fixed size, since the first such run is slow.
 
-        The output is remembered, so a graph that many models share is warmed once.
-        """
-        if (key := hash(one.tobytes())) not in self._warmed:
-            for count in self._sizes[1:]:
-                self(one.repeat(count, axis=0))
-            if self._wide is not self._narrow:
-                self(one, wide=True)
-            self._warmed[key] = self(one)
-        return self._warmed[key]
+class _OnGpu(Graph):
+    provider = CUDA
 
-    def _feed_on_cuda(self, following: "Graph", batch: Array) -> Array:
-        start, end = self._narrow.io_binding(), following._narrow.io_binding()
-        start.bind_cpu_input(self._input, batch)
-        start.bind_output(self._output, "cuda")
-        self._narrow.run_with_iobinding(start)
-        end.bind_ortvalue_input(following._input, start.get_outputs()[0])
-        end.bind_output(following._output, "cpu")
-        following._narrow.run_with_iobinding(end)
-        output: Array = end.copy_outputs_to_cpu()[0]
-        return output
+    def __init__(self, session: GpuSession) -> None:
+        super().__init__(CUDA_BATCH_SIZES)
+        self.session = session
+
+    def __call__(self, batch: Array, *, wide: bool = False) -> Array:
+        return _in_sizes(self._sizes, batch, self.session.run)
+
+    def feed(self, following: Graph, batch: Array, *, wide: bool = False) -> Array:
+        if not isinstance(following, _OnGpu):
+            return super().feed(following, batch, wide=wide)
+        then = following.session
+        return _in_sizes(self._sizes, batch, lambda part: self.session.run(part, then))
+
+    def _prepare(self, one: Array) -> None:
+        # The largest first, so that the others fit into the memory that it takes.
+        batches = [one.repeat(count, axis=0) for count in reversed(self._sizes)]
+        for batch in batches:
+            self(batch)
+        self.session.capture(batches)
 
 
 class Engine:
@@ -115,15 +154,16 @@ class Engine:
             # A CUDA session would hand these operators to the CPU one by one, and not say so.
             log.warning("ONNX Runtime cannot run int8 on a GPU: this graph runs on the CPU.")
         elif self.has_gpu and (session := self._cuda_session(onnx)):
-            return Graph(session, session, CUDA_BATCH_SIZES)
+            return _OnGpu(session)
         narrow = _session(onnx, cuda=False, threads=1)
         wide = narrow if self._cores == 1 else _session(onnx, cuda=False, threads=self._cores)
         # Dynamic int8 scales a batch as a whole, so an image's answer would depend on the others.
-        return Graph(narrow, wide, (1,) if b"DynamicQuantizeLinear" in onnx else ())
+        return _OnCpu(narrow, wide, (1,) if b"DynamicQuantizeLinear" in onnx else ())
 
-    def _cuda_session(self, onnx: bytes) -> Any | None:
-        session = _session(onnx, cuda=True, threads=1)
-        if session.get_providers()[0] == CUDA:
+    def _cuda_session(self, onnx: bytes) -> GpuSession | None:
+        opening = functools.partial(_session, onnx, True, 1)
+        session = GpuSession(_onnxruntime(), opening, capture=REPLAYABLE.encode() in onnx)
+        if session.provider == CUDA:
             return session
         if self._device == "cuda":
             raise _no_cuda()
@@ -185,11 +225,11 @@ def _set_up() -> Any:
     return ort
 
 
-def _session(onnx: bytes, cuda: bool, threads: int) -> Any:
+def _session(onnx: bytes, cuda: bool, threads: int, capture: bool = False) -> Any:
     onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.enable_mem_pattern = cuda
+    options.enable_mem_pattern = False  # it would take a further block for each batch size
     options.add_session_config_entry("session.use_env_allocators", "1")
     # Weights stay out of the arena, which never shrinks.
     options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
@@ -198,7 +238,7 @@ def _session(onnx: bytes, cuda: bool, threads: int) -> Any:
     providers: list[Any] = [CPU]
     if cuda:
         onnxruntime.preload_dlls()
-        providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
+        providers.insert(0, (CUDA, _CUDA_OPTIONS | {"enable_cuda_graph": str(int(capture))}))
     session = onnxruntime.InferenceSession(onnx, options, providers=providers)
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, kept only for that fallback

@@ -10,23 +10,24 @@ from pathlib import Path
 
 from everclass_core.blobs.files import digest_of
 from everclass_core.inference.engine import engine_name
-from everclass_core.process.machine import processor
+from everclass_core.inference.gpu import seconds_on_gpu
+from everclass_core.process.machine import gpu_memory, processor
 from everclass_core.records.variants import VariantGraphs
 
 _ROUNDS, _ENOUGH_ROUNDS, _ENOUGH_SECONDS = 15, 3, 1
 
 
-def speed_up(usual: Callable[[], object], other: Callable[[], object]) -> float:
-    """Times how much faster `other` is, by turns and in CPU time, which traffic does not sway."""
-    ratios, began = list[float](), time.thread_time()
-    while len(ratios) < (
-        _ROUNDS if time.thread_time() < began + _ENOUGH_SECONDS else _ENOUGH_ROUNDS
-    ):
-        ratios.append(_seconds(usual) / _seconds(other))
-    return statistics.median(ratios)
+def speed_up(
+    usual: Callable[[], object], other: Callable[[], object], on_gpu: bool = False
+) -> float:
+    """Times how much faster `other` is, by turns, and so that traffic does not sway it."""
+    seconds, pairs = seconds_on_gpu if on_gpu else _cpu_seconds, list[tuple[float, float]]()
+    while len(pairs) < (_ROUNDS if sum(map(sum, pairs)) < _ENOUGH_SECONDS else _ENOUGH_ROUNDS):
+        pairs.append((seconds(usual), seconds(other)))
+    return statistics.median(slow / fast for slow, fast in pairs)
 
 
-def _seconds(run: Callable[[], object]) -> float:
+def _cpu_seconds(run: Callable[[], object]) -> float:
     began = time.thread_time()
     run()
     return max(time.thread_time() - began, 1e-9)
@@ -57,5 +58,5 @@ class Timings:
 
     def _path(self, graphs: VariantGraphs) -> Path:
         """Names a timing's file. The top has no say, since each phase's has the same shape."""
-        key = processor(), engine_name(), graphs.trunk_onnx, graphs.origin
+        key = processor(), gpu_memory(), engine_name(), graphs.trunk_onnx, graphs.origin
         return self._folder / digest_of(repr(key).encode())[:32]

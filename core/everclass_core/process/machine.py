@@ -62,16 +62,25 @@ def make_session_give_way(leader: int, niceness: int) -> None:
         return
 
 
-@functools.cache
 def gpu_present() -> bool:
     """Asks the driver, since ONNX Runtime lists CUDA as available on machines without it."""
+    return gpu_memory() > 0
+
+
+@functools.cache
+def gpu_memory() -> int:
+    """The bytes of the first GPU, or 0 without one. Asking takes none of them."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return False
-    count = ctypes.c_int()
-    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return not failed and count.value > 0
+        return 0
+    device, size = ctypes.c_int(), ctypes.c_size_t()
+    failed = (
+        driver.cuInit(0)
+        or driver.cuDeviceGet(ctypes.byref(device), 0)
+        or driver.cuDeviceTotalMem_v2(ctypes.byref(size), device)
+    )
+    return 0 if failed else size.value
 
 
 def return_freed_memory() -> None:

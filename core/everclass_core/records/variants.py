@@ -7,6 +7,9 @@ from pydantic import Field
 from everclass_core.records.record import Record, utc_now
 from everclass_core.records.versions import Version
 
+VARIANT_DTYPES = ("int8", "float16")
+"""For CPUs, and for GPUs."""
+
 
 class VariantVerdict(Record):
     """Whether a variant may be served, and the comparison with float32 that says so."""
@@ -23,7 +26,7 @@ class VariantVerdict(Record):
 
 
 class VariantGraphs(Record):
-    """The int8 trunk and top. They follow from the float32 ones alone, and from no photo."""
+    """A variant's trunk and top. They follow from float32 graphs alone, and from no photo."""
 
     trunk_onnx: str
     top_onnx: str
@@ -33,7 +36,7 @@ class VariantGraphs(Record):
 
 
 class Variant(Record):
-    """Int8 graphs with their verdict, kept once for all versions with the same trunk and top."""
+    """Graphs with their verdict, kept once for all versions with the same trunk and top."""
 
     graphs: VariantGraphs | None
     verdict: VariantVerdict
@@ -51,3 +54,12 @@ class Variant(Record):
 
 def graphs_key(version: Version) -> str:
     return f"{version.trunk_onnx}:{version.top_onnx}"
+
+
+def variant_key(version: Version, dtype: str) -> str:
+    return graphs_key(version) if dtype == "int8" else f"{graphs_key(version)}/{dtype}"
+
+
+def graphs_in(variant_key: str) -> str:
+    """The `graphs_key` of the versions whose variant is stored under this key."""
+    return variant_key.partition("/")[0]

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from everclass_core.cache.arrays import Array
+from everclass_core.errors import Unavailable
 from everclass_core.imaging.decoding import Pixels
 from everclass_core.inference.engine import Graph
 from everclass_core.inference.head import Floats
 from everclass_core.inference.loading import LoadedModel
+
+_OVERFLOW = "the model's arithmetic overflows on this image: set EVERCLASS_PRECISION=float32"
 
 
 class ModelOutput(NamedTuple):
@@ -58,6 +61,8 @@ def fan_out(batch: Sequence[Input], *, wide: bool = False) -> None:
                 rows = top(_activations(trunk, batch, inputs, wide), wide=wide)
             for each, row in zip(inputs, rows, strict=True):
                 each.embeddings[top] = row
+            for position in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+                inputs[position].error = Unavailable("bad_model", _OVERFLOW)
         except Exception as error:
             _fail(inputs, error)
     for key, (model, wanting) in heads.items():

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from everclass_core.index.stores.analyses import Hold, advisory_lock
-from everclass_core.records.variants import Variant, graphs_key
+from everclass_core.records.variants import VARIANT_DTYPES, Variant, VariantVerdict, variant_key
 from everclass_core.records.versions import Version
 
 VARIANTS = "variants"
@@ -16,15 +16,21 @@ class Variants:
         self._redis = redis
         self._key = prefix + VARIANTS
 
-    def of(self, version: Version) -> Variant | None:
-        return self.many([version])[0]
+    def of(self, version: Version, dtype: str = "int8") -> Variant | None:
+        return self.many([version], dtype)[0]
 
-    def many(self, versions: Sequence[Version]) -> list[Variant | None]:
-        texts = self._redis.hmget(self._key, list(map(graphs_key, versions))) if versions else []
+    def verdicts(self, versions: Sequence[Version]) -> list[list[VariantVerdict]]:
+        """For each version, those on all of its variants."""
+        found = zip(*(self.many(versions, dtype) for dtype in VARIANT_DTYPES), strict=True)
+        return [[each.verdict for each in own if each] for own in found]
+
+    def many(self, versions: Sequence[Version], dtype: str = "int8") -> list[Variant | None]:
+        keys = [variant_key(version, dtype) for version in versions]
+        texts = self._redis.hmget(self._key, keys) if keys else []
         return [None if text is None else Variant.model_validate_json(text) for text in texts]
 
     def all(self) -> dict[str, Variant]:
-        """The variants, by `graphs_key`."""
+        """The variants, by `variant_key`."""
         stored = self._redis.hgetall(self._key)
         return {key: Variant.model_validate_json(text) for key, text in stored.items()}
 
@@ -32,7 +38,8 @@ class Variants:
         return {blob for variant in self.all().values() for blob in variant.blobs}
 
     def put(self, version: Version, variant: Variant) -> None:
-        self._redis.hset(self._key, graphs_key(version), variant.model_dump_json())
+        key = variant_key(version, variant.verdict.precision)
+        self._redis.hset(self._key, key, variant.model_dump_json())
 
     def discard(self, keys: Collection[str]) -> None:
         if keys:

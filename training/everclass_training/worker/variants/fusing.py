@@ -13,6 +13,7 @@ from onnxscript.rewriter import rewrite
 from onnxscript.rewriter.pattern import RewriteRule
 
 from everclass_core.cache.arrays import Array
+from everclass_core.inference.engine import REPLAYABLE, in_float16
 
 CONTRIB = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
@@ -36,6 +37,13 @@ def written(model: ir.Model) -> bytes:
     proto = ir.to_proto(model)
     del proto.graph.value_info[:]
     return bytes(proto.SerializeToString())
+
+
+def in_fused_float16(data: bytes) -> bytes:
+    """Makes a graph for a GPU, where fused attention in float16 runs as flash attention."""
+    model = in_float16(onnx.load_from_string(written(read_fused(data))))
+    model.doc_string = REPLAYABLE
+    return bytes(model.SerializeToString())
 
 
 def linear(op: Any, rows: Any, weight: Any, bias: Any) -> Any:

@@ -26,9 +26,9 @@ class SampledImage(NamedTuple):
     held_out: bool
 
 
-def not_judged(version: Version, why: str, images: int = 0) -> VariantVerdict:
+def not_judged(version: Version, dtype: str, why: str, images: int = 0) -> VariantVerdict:
     return VariantVerdict(
-        precision="int8",
+        precision=dtype,
         passed=False,
         message=why,
         version=version.id,
@@ -40,9 +40,9 @@ def not_judged(version: Version, why: str, images: int = 0) -> VariantVerdict:
     )
 
 
-def too_few_images(version: Version, count: int) -> VariantVerdict:
-    message = f"int8 is judged on at least {MIN_IMAGES} stored images, and there are {count}."
-    return not_judged(version, message, count)
+def too_few_images(version: Version, dtype: str, count: int) -> VariantVerdict:
+    message = f"{dtype} is judged on at least {MIN_IMAGES} stored images, and there are {count}."
+    return not_judged(version, dtype, message, count)
 
 
 def judge(
@@ -51,10 +51,11 @@ def judge(
     images: Sequence[SampledImage],
     exact: Floats,
     cheap: Floats,
+    dtype: str = "int8",
 ) -> VariantVerdict:
     """Compares the images' embeddings in the variant (`cheap`) with float32's (`exact`)."""
     if len(images) < MIN_IMAGES:
-        return too_few_images(version, len(images))
+        return too_few_images(version, dtype, len(images))
     cheap = np.where(np.isfinite(cheap), cheap, 0)
     cosines = np.nan_to_num((unit(exact) * unit(cheap)).sum(axis=1))
     before, after = head.probabilities(exact), head.probabilities(cheap)
@@ -81,11 +82,11 @@ def judge(
         fault = None
     on = f"{len(images)} stored images"
     return VariantVerdict(
-        precision="int8",
+        precision=dtype,
         passed=fault is None,
-        message=f"int8 failed the gate on {on}: {fault}."
+        message=f"{dtype} failed the gate on {on}: {fault}."
         if fault
-        else f"int8 passed the gate on {on}.",
+        else f"{dtype} passed the gate on {on}.",
         version=version.id,
         n=len(images),
         held_out=sum(each.held_out for each in images),

@@ -1,8 +1,9 @@
-"""Keeps the live version's variant made and judged, behind the lanes, which never wait for it."""
+"""Keeps the live version's variants made and judged, behind the lanes, which never wait for it."""
 
 import functools
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
@@ -16,7 +17,7 @@ from everclass_core.index.stores.analyses import Hold
 from everclass_core.index.stores.damage_reports import DamageReports
 from everclass_core.index.stores.erasures import Erasures
 from everclass_core.index.transactions.index import Index
-from everclass_core.inference.engine import Graph
+from everclass_core.inference.engine import Engine, Graph
 from everclass_core.inference.head import Floats, LinearHead, VersionHead
 from everclass_core.inference.loading import ModelLoader
 from everclass_core.process.machine import PHASE_NICENESS, give_way, return_freed_memory
@@ -32,27 +33,45 @@ from everclass_training.worker.workspace import pixel_reader
 
 log = logging.getLogger(__name__)
 
+_Embeddings = dict[tuple[str, str, str], Floats]  # by trunk, top and image
+
 
 class VariantKeeper:
-    """Makes the live version's int8 graphs, and stores the gate's verdict on them."""
+    """Makes the live version's variants, and stores the gate's verdict on each."""
 
     def __init__(self, settings: Settings, index: Index, stopping: threading.Event) -> None:
         self._settings = settings
         self._index = index
         self._stopping = stopping
         self._blobs = Store(settings)
-        self._embeddings: dict[tuple[str, str, str], Floats] = {}  # by trunk, top and image
+        self._embeddings: dict[str, _Embeddings] = defaultdict(dict)  # by dtype
+
+    @functools.cached_property
+    def _engines(self) -> dict[str, Engine]:
+        """The dtypes that are made, each with the engine on which it is judged.
+
+        A CPU computes most of a float16 graph in float32, so only a GPU shows what that loses.
+        """
+        pinned, any_device = self._settings.precision, Engine(self._settings.device)
+        engines = {"float16": any_device, "int8": Engine("cpu")}
+        if pinned in engines:
+            return {pinned: engines[pinned]}
+        return engines if any_device.has_gpu else {"int8": engines["int8"]}
 
     def follow(self) -> None:
-        """Updates the variant at low priority. Call it often, from a thread of its own."""
+        """Updates the variants at low priority. Call it often, from a thread of its own."""
         give_way(PHASE_NICENESS)
         self.update()
 
     def update(self) -> None:
+        for dtype in self._engines:
+            self._update(dtype)
+
+    def _update(self, dtype: str) -> None:
         index = self._index
         if (live := index.live_version()) is None:
             return
-        former, revision = index.variants.of(live), index.revision()
+        former, revision = index.variants.of(live, dtype), index.revision()
         if former and _is_current(former, live, revision):
             return
         base, known = index.bases[live.base], former.graphs if former else None
@@ -60,10 +79,10 @@ class VariantKeeper:
             if not hold():
                 return
             try:
-                graphs, verdict = self._judge(live, base, known, hold)
+                graphs, verdict = self._judge(live, base, dtype, known, hold)
                 variant = Variant(graphs=graphs, verdict=verdict, revision=revision)
             except NoVariant as why:
-                verdict = gate.not_judged(live, str(why))
+                verdict = gate.not_judged(live, dtype, str(why))
                 variant = Variant(graphs=None, verdict=verdict, revision=revision, final=True)
             except DamagedBlob as error:
                 DamageReports(index).add([error.digest])
@@ -79,15 +98,15 @@ class VariantKeeper:
         variants.discard_using({each for each in variants.blobs() if not self._blobs.find(each)})
 
     def _judge(
-        self, version: Version, base: Base, graphs: VariantGraphs | None, hold: Hold
+        self, version: Version, base: Base, dtype: str, graphs: VariantGraphs | None, hold: Hold
     ) -> tuple[VariantGraphs | None, VariantVerdict]:
         if not _allows_variants(base):
             raise NoVariant(f"The recipe asks for {base.dtype}.")
         images = sample(self._index, version)
         if len(images) < gate.MIN_IMAGES:
-            return graphs, gate.too_few_images(version, len(images))
+            return graphs, gate.too_few_images(version, dtype, len(images))
 
-        loader = ModelLoader(self._blobs, "cpu")
+        loader = ModelLoader(self._blobs, self._engines[dtype])
 
         @functools.cache
         def load(digest: str) -> Graph:
@@ -95,37 +114,46 @@ class VariantKeeper:
             return loader.graph(digest)
 
         try:
-            graphs = graphs or make_graphs(self._blobs, load, base, self._int8_trunk(base))
+            graphs = graphs or make_graphs(self._blobs, load, base, dtype, self._trunk(base, dtype))
         except (NoVariant, EverclassError, OSError, MemoryError, RedisError):
             raise
         except Exception as error:  # those of ONNX and ONNX Runtime share no base class
-            log.exception("Cannot make int8 graphs")
+            log.exception("Cannot make %s graphs", dtype)
             raise NoVariant(
-                f"No int8 graphs could be made ({type(error).__name__}): see a worker's log."
+                f"No {dtype} graphs could be made ({type(error).__name__}): see a worker's log."
             ) from error
         pairs = (base.trunk_onnx, base.top_onnx), (graphs.trunk_onnx, graphs.top_onnx)
-        readable = self._embed(pairs, images, base.image_size, load, hold)
-        exact, cheap = (np.array([self._embeddings[*p, key] for key in readable]) for p in pairs)
+        known = self._embeddings[dtype]
+        readable = self._embed(known, pairs, images, base.image_size, load, hold)
+        exact, cheap = (np.array([known[*p, key] for key in readable]) for p in pairs)
         head = VersionHead.of(version, LinearHead.from_bytes(self._blobs.get(version.head)))
-        return graphs, gate.judge(version, head, [images[key] for key in readable], exact, cheap)
+        judged = [images[key] for key in readable]
+        return graphs, gate.judge(version, head, judged, exact, cheap, dtype)
 
-    def _int8_trunk(self, base: Base) -> str | None:
+    def _trunk(self, base: Base, dtype: str) -> str | None:
+        """Finds the trunk that was made for an earlier top."""
         for key, variant in self._index.variants.all().items():
-            if variant.graphs and key.startswith(base.trunk_onnx):
+            if (
+                variant.graphs
+                and variant.verdict.precision == dtype
+                and key.startswith(base.trunk_onnx)
+            ):
                 return variant.graphs.trunk_onnx
         return None
 
     def _embed(
         self,
+        known: _Embeddings,
         pairs: Collection[tuple[str, str]],
         images: Collection[str],
         size: int,
         load: Load,
         hold: Hold,
     ) -> list[str]:
-        """Brings `_embeddings` up to date, and returns the images that can be read."""
+        """Brings `known` up to date, and returns the images that can be read."""
         wanted = [(trunk, top, image) for trunk, top in pairs for image in images]
-        known = self._embeddings = {k: self._embeddings[k] for k in wanted if k in self._embeddings}
+        for stale in known.keys() - wanted:
+            del known[stale]
         read_pixels, erasures = pixel_reader(self._blobs, size), Erasures(self._index)
         seen = len(erasures)
 
