@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: run test test-python test-browser test-deployment test-faults test-gpu gpu-check lint
-.PHONY: test-images install deployment-tools
+.PHONY: gpu-benchmark test-images install deployment-tools
 
 # Tests start hundreds of processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -41,9 +41,13 @@ test-gpu: install
 	$(BIN)/pytest -m gpu
 
 # An environment that is there is used as it is, since updating it would take a network.
-gpu-check: export PYTHONPATH := $(CURDIR)/cli:$(CURDIR)/core:$(CURDIR)/serving:$(CURDIR)/training
+gpu-check gpu-benchmark: export PYTHONPATH := $(CURDIR)/cli:$(CURDIR)/core:$(CURDIR)/serving:$(CURDIR)/training
 gpu-check: $(if $(wildcard $(BIN)/python),,install)
 	@$(BIN)/python -m tests.gpu_check $(ARGS)
+
+# It needs LitServe, of the extra `benchmarks`, unless the part `serving` is left out.
+gpu-benchmark: $(if $(wildcard $(BIN)/python),,install)
+	@$(BIN)/python -m benchmarks.performance.gpu $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

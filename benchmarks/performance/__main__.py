@@ -6,14 +6,21 @@ DATA holds train/ and test/ of class folders, and class-order.txt. Keep the mach
 
 import argparse
 import importlib
-import os
 import tempfile
 from pathlib import Path
 
-from benchmarks.performance.plan import Plan
-from everclass_core.process.telemetry import disable_telemetry
+from benchmarks.performance.plan import Plan, use_defaults
 
-PARTS = ("serving", "disturbances", "scale", "uploads", "contention", "review")
+PARTS = (
+    "serving",
+    "feeding",
+    "release",
+    "disturbances",
+    "scale",
+    "uploads",
+    "contention",
+    "review",
+)
 
 
 def main() -> None:
@@ -25,15 +32,14 @@ def main() -> None:
     parser.add_argument("--recipe", action="append", help="in place of the part's own; repeatable")
     parser.add_argument("--models", type=Path, help="keeps what is learned here, for later runs")
     parser.add_argument("--bentoml", action="store_true", help="plain BentoML is a peer too")
+    parser.add_argument("--clients", type=int, action="append", help="only so many; repeatable")
+    parser.add_argument("--release", type=Path, help="the source of an earlier release")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}: choose from {', '.join(PARTS)}")
     if not (arguments.data / "class-order.txt").is_file():
         parser.error(f"{arguments.data} needs train/, test/ and class-order.txt")
-    for name in [name for name in os.environ if name.startswith("EVERCLASS_")]:
-        del os.environ[name]  # the defaults are what is measured, and no other instance is touched
-    os.environ["EVERCLASS_DEVICE"] = "cpu"
-    disable_telemetry()
+    use_defaults("cpu")
     for part in arguments.parts or PARTS:
         with tempfile.TemporaryDirectory(prefix=f"everclass-{part}-") as folder:
             plan = Plan(
@@ -44,6 +50,8 @@ def main() -> None:
                 arguments.recipe,
                 arguments.models,
                 arguments.bentoml,
+                arguments.clients,
+                arguments.release,
             )
             importlib.import_module(f"benchmarks.performance.{part}").run(plan)
 

@@ -11,11 +11,12 @@ from PIL import Image
 from everclass_core.blobs.store import Store
 from everclass_core.cache.arrays import Array
 from everclass_core.index.transactions.index import Index
+from everclass_core.inference.engine import CPU, CUDA
 from everclass_core.inference.head import LinearHead, VersionHead
 from everclass_core.settings import Settings
 
 
-def save_live_model(settings: Settings, folder: Path, *, int8: bool = False) -> Path:
+def save_live_model(settings: Settings, folder: Path, variant_dtype: str | None = None) -> Path:
     index, blobs = Index(settings), Store(settings)
     live = index.live_version()
     assert live is not None
@@ -24,8 +25,8 @@ def save_live_model(settings: Settings, folder: Path, *, int8: bool = False) -> 
     folder.mkdir()
     for name in ("trunk_onnx", "top_onnx", "trunk_weights", "learner_weights"):
         (folder / name).write_bytes(blobs.get(getattr(base, name)))
-    if int8:
-        variant = index.variants.of(live)
+    if variant_dtype:
+        variant = index.variants.of(live, variant_dtype)
         assert variant is not None
         for name in ("trunk_onnx", "top_onnx"):
             (folder / name).write_bytes(blobs.get(getattr(variant.servable, name)))
@@ -64,16 +65,29 @@ class Ends:
 
 
 class BareGraphs:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, threads: int, device: str = "cpu") -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers: list[object] = [CPU]
+        if device == "cuda":
+            onnxruntime.preload_dlls()
+            providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
         self._trunk, self._top = (
-            onnxruntime.InferenceSession(folder / name, options, ["CPUExecutionProvider"])
+            onnxruntime.InferenceSession(folder / name, options, providers)
             for name in ("trunk_onnx", "top_onnx")
         )
+        self._device = device
+        if device == "cuda" and self._trunk.get_providers()[0] != CUDA:
+            raise SystemExit("ONNX Runtime cannot use the GPU.")
 
     def __call__(self, pixels: Array) -> Array:
-        (activations,) = self._trunk.run(None, {"pixels": pixels})
-        embeddings: Array = self._top.run(None, {"activations": activations})[0]
+        trunk, top = self._trunk.io_binding(), self._top.io_binding()
+        trunk.bind_cpu_input("pixels", pixels)
+        trunk.bind_output("activations", self._device)
+        self._trunk.run_with_iobinding(trunk)
+        top.bind_ortvalue_input("activations", trunk.get_outputs()[0])
+        top.bind_output("embeddings")
+        self._top.run_with_iobinding(top)
+        embeddings: Array = top.copy_outputs_to_cpu()[0]
         return embeddings

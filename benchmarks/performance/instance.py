@@ -21,6 +21,7 @@ from everclass_core.records.jobs import Job
 from everclass_core.settings import Settings
 
 MB = 10**6
+ROOT = Path(__file__).parents[2]
 
 
 def free_port() -> int:
@@ -30,12 +31,20 @@ def free_port() -> int:
 
 
 class Instance:
-    def __init__(self, folder: Path, recipe: str, **settings: object) -> None:
+    def __init__(
+        self, folder: Path, recipe: str, code: Path | None = None, **settings: object
+    ) -> None:
+        """`code` is the source of another release."""
         self.folder, port = folder, free_port()
         self.target = Target(port, "/v1/classify")
         self.client = Client(f"http://127.0.0.1:{port}")
         flags = ["--data", str(folder), "--port", str(port), "--recipe", recipe]
         variables = {f"EVERCLASS_{name.upper()}": str(value) for name, value in settings.items()}
+        if code:
+            packages = (
+                str(code.resolve() / each) for each in ("cli", "core", "serving", "training")
+            )
+            variables["PYTHONPATH"] = os.pathsep.join(packages)
         self._up = subprocess.Popen(
             [sys.executable, "-m", "everclass", "up", *flags],
             env=os.environ | variables,

@@ -38,15 +38,17 @@ def full_versions(ours: Instance) -> list[ModelInfo]:
     return [full[0], full[-1]]
 
 
-def has_variant(ours: Instance) -> bool:
-    """Whether it serves one."""
-    return ours.client.status().precision == "int8" and bool(ours.client.model().variants)
+def served_variant(ours: Instance) -> str | None:
+    """Its dtype, if it serves one."""
+    served = ours.client.status().precision
+    return (
+        served if any(each.precision == served for each in ours.client.model().variants) else None
+    )
 
 
 def _learn(plan: Plan, ours: Instance) -> None:
     for group in _GROUPS:
-        each = (list(plan.training_photos([label]).items()) for label in plan.order[group])
-        ours.learn(dict(photo for photos in each for photo in photos[:_PHOTOS_OF_A_CLASS]))
+        ours.learn(plan.some_photos(plan.order[group], _PHOTOS_OF_A_CLASS))
         settle(ours)
     versions = Index(ours.settings).versions
     if len({versions[each.version].top_onnx for each in full_versions(ours)}) == 1:

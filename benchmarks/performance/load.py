@@ -6,15 +6,18 @@ cost as much as a small model.
 
 import asyncio
 import itertools
+import math
+import multiprocessing
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import uvloop
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_CLIENTS_OF_A_PROCESS = 128
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,12 @@ class Timings:
     seconds: float = 0
     failed: int = 0
     last_answer: bytes = b""
+    cpu_seconds: float = 0  # of the clients, or of the timed call
 
     def __add__(self, other: "Timings") -> "Timings":
         spans, failed = self.spans + other.spans, self.failed + other.failed
-        return Timings(spans, self.seconds + other.seconds, failed, other.last_answer)
+        seconds, cpu = self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds
+        return Timings(spans, seconds, failed, other.last_answer, cpu)
 
     @property
     def rate(self) -> float:
@@ -55,15 +60,25 @@ class Timings:
 
 def timed(work: Callable[[], object], seconds: float) -> Timings:
     """The same, for a call within this process."""
-    timings, began = Timings(), time.monotonic()
+    timings, began, used = Timings(), time.monotonic(), time.thread_time()
     while (start := time.monotonic()) - began < seconds:
         work()
         timings.spans.append((start, time.monotonic()))
-    timings.seconds = time.monotonic() - began
+    timings.seconds, timings.cpu_seconds = time.monotonic() - began, time.thread_time() - used
     return timings
 
 
 def load(target: Target, photos: Sequence[bytes], clients: int, seconds: float) -> Timings:
+    """Runs the clients, in several processes if one might hold the server back."""
+    if clients <= _CLIENTS_OF_A_PROCESS:
+        return _load(target, photos, clients, seconds)
+    shares = np.array_split(range(clients), math.ceil(2 * clients / _CLIENTS_OF_A_PROCESS))
+    with multiprocessing.get_context("fork").Pool(len(shares)) as pool:  # which start at once
+        parts = pool.starmap(_load, [(target, photos, len(each), seconds) for each in shares])
+    return replace(sum(parts, Timings()), seconds=max(each.seconds for each in parts))
+
+
+def _load(target: Target, photos: Sequence[bytes], clients: int, seconds: float) -> Timings:
     deadline = time.monotonic() + seconds
     return load_until(target, photos, clients, lambda: time.monotonic() > deadline)
 
@@ -74,9 +89,9 @@ def load_until(
     requests, timings = itertools.cycle([target.request(photo) for photo in photos]), Timings()
 
     async def everyone() -> None:
-        began = time.monotonic()
+        began, used = time.monotonic(), time.thread_time()
         await asyncio.gather(*(_client(target, requests, done, timings) for _ in range(clients)))
-        timings.seconds = time.monotonic() - began
+        timings.seconds, timings.cpu_seconds = time.monotonic() - began, time.thread_time() - used
 
     uvloop.run(everyone())
     return timings

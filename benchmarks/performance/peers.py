@@ -12,10 +12,8 @@ from typing import Literal
 
 import psutil
 
-from benchmarks.performance.instance import free_port
+from benchmarks.performance.instance import ROOT, free_port
 from benchmarks.performance.load import Target, load
-
-_ROOT = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Setup:
     fast_queue: bool = False  # LitServe's ZeroMQ transport
     same: bool = False  # the graphs that Everclass serves, and its decoding at reduced scale
     batch: int = 1  # LitServe's; BentoML's adapts
+    api_servers: int = 1  # LitServe's processes for HTTP
 
     @property
     def name(self) -> str:
@@ -33,6 +32,7 @@ class Setup:
 
     def __str__(self) -> str:
         extras = [", ZeroMQ"] * self.fast_queue + [f", batches of {self.batch}"] * (self.batch > 1)
+        extras += [f", {self.api_servers} API servers"] * (self.api_servers > 1)
         return f"{self.processes}×{self.threads}{''.join(extras)}"
 
     def may_win(self, clients: int, large_photos: bool) -> bool:
@@ -43,6 +43,8 @@ class Setup:
             return False
         if self.threads > 1:  # its one process cannot decode while it runs the model
             return clients == 1
+        if clients > 64:
+            return self.batch > 1
         return self.batch <= clients and (clients > 1 or self.processes == 1)
 
 
@@ -59,6 +61,15 @@ def setups(cores: int, bentoml: bool) -> list[Setup]:
     ]
     plain = [Setup("BentoML", 1, cores), Setup("BentoML", cores, 1)] if bentoml else []
     return [*(replace(each, same=True) for each in usual + more), *usual, *plain]
+
+
+def setups_beside_a_gpu(cores: int) -> list[Setup]:
+    """Its workers decode, so under load it needs many. Each holds a copy of the model."""
+    usual = [Setup("LitServe", 1, 1, fast_queue=True)] + [
+        Setup("LitServe", workers, 1, fast_queue=True, batch=32, api_servers=max(1, workers // 3))
+        for workers in sorted({min(max(1, cores // 4), 4), min(max(1, 3 * cores // 4), 12)})
+    ]
+    return [*(replace(each, same=True) for each in usual), *usual]
 
 
 class Peer:
@@ -80,7 +91,7 @@ class Peer:
             self._process = psutil.Popen(
                 [sys.executable, "-m", *command],
                 env=os.environ | variables,
-                cwd=_ROOT,
+                cwd=ROOT,
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )

@@ -1,6 +1,7 @@
 """What a part is given, and how it reports."""
 
 import io
+import os
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from everclass_core.imaging.folders import class_folders
+from everclass_core.process.telemetry import disable_telemetry
 
 _TILE = 348  # the side of a grocery photo
 
@@ -22,6 +24,9 @@ class Plan:
     recipes: list[str] | None
     models: Path | None = None  # where learned models are kept from run to run
     bentoml: bool = False
+    clients: Sequence[int] | None = None  # in place of the part's own numbers
+    release: Path | None = None  # an earlier release's source
+    device: str = "cpu"
 
     @property
     def order(self) -> list[str]:
@@ -30,6 +35,11 @@ class Plan:
     def training_photos(self, labels: Iterable[str]) -> dict[str, Path]:
         train = class_folders(self.data / "train")
         return {f"{label}/{photo.name}": photo for label in labels for photo in train[label]}
+
+    def some_photos(self, labels: Iterable[str], count: int) -> dict[str, Path]:
+        """The first `count` training photos of each class."""
+        each = (list(self.training_photos([label]).items()) for label in labels)
+        return dict(photo for photos in each for photo in photos[:count])
 
     def photos(self, count: int = 64) -> list[bytes]:
         return [photo.read_bytes() for photo in random.Random(0).sample(self._all(), count)]
@@ -49,6 +59,14 @@ class Plan:
 
     def _all(self) -> list[Path]:
         return [photo for each in class_folders(self.data / "train").values() for photo in each]
+
+
+def use_defaults(device: str) -> None:
+    """Clears the settings: the defaults are what is measured, and no other instance is touched."""
+    for name in [name for name in os.environ if name.startswith("EVERCLASS_")]:
+        del os.environ[name]
+    os.environ["EVERCLASS_DEVICE"] = device
+    disable_telemetry()
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

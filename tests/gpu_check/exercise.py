@@ -1,21 +1,17 @@
 """One recipe's life under `everclass up`. Each finding is a pair: what ran, and where."""
 
-import json
 import re
-from pathlib import Path
 
 import numpy as np
-import timm
-from safetensors.torch import save_file
 
+from benchmarks.performance.made_up import offline_recipe
 from everclass import Client
 from everclass.local.supervisor import state_of
 from everclass_core.blobs.store import Store
 from everclass_core.imaging.decoding import decode
 from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
-from everclass_training.learning.phases.loop import seed_torch
-from everclass_training.recipes.recipe import builtin_names, load_recipe
+from everclass_training.recipes.recipe import load_recipe
 from tests.gpu_check.operators import run_profiled
 from tests.support.pictures import photos, shades
 from tests.support.processes import Up, eventually
@@ -28,7 +24,9 @@ UNSEEN = {colour: shades(colour, [IMAGES])[0] for upload in UPLOADS for colour i
 
 def exercise(source, device, folder):
     recipe, data = load_recipe(source, cuda=device == "cuda"), folder / "data"
-    file = _short_and_offline(source, recipe, folder)
+    phases = () if recipe.frozen else ("first", "later")
+    short = (f"schedule.{phase}_epochs = {EPOCHS}" for phase in phases)
+    file = offline_recipe(source, folder / "gpu-check.toml", *short)
     settings = {"device": device, "max_forgetting": 100, "lease_seconds": 60}
     with Up(data, "--recipe", file, **settings) as up, Client(up.url) as client:
         first = _learn(client, UPLOADS[0])
@@ -40,6 +38,8 @@ def exercise(source, device, folder):
             second = _learn(client, UPLOADS[1])
             _await_answer(answers, second)
             yield f"serving version {second}, swapped in under load", client.status().provider
+            if device == "cuda" and recipe.backbone.precision == "auto":
+                yield _in_float16(client), client.status().provider
             predictions = client.classify(*UNSEEN.values()).predictions
             yield from _operators(data, device)
             client.promote(first)
@@ -50,24 +50,6 @@ def exercise(source, device, folder):
     labels = [each.label for each in predictions]
     # A few steps from scratch teach nothing, so only fixed features are held to the answers.
     assert labels == list(UNSEEN) or not recipe.backbone.pretrained, f"the answers were {labels}"
-
-
-def _short_and_offline(source, recipe, folder):
-    """Random weights in a file count as pretrained, so there are quick versions too."""
-    parent = source if source in builtin_names() else str(Path(source).resolve())
-    lines = [f"extends = {json.dumps(parent)}"]
-    if not recipe.frozen:
-        lines += [f"schedule.{phase}_epochs = {EPOCHS}" for phase in ("first", "later")]
-    if (spec := recipe.backbone).pretrained:
-        seed_torch(0)
-        weights = timm.create_model(spec.name, num_classes=0, **spec.options).state_dict()
-        for name, value in weights.items():
-            if name.endswith(".gamma"):  # a layer scale starts near 0, which hides the image
-                value.fill_(0.5)
-        save_file(weights, folder / "weights.safetensors")
-        lines.append('backbone.weights = "weights.safetensors"')
-    (file := folder / "gpu-check.toml").write_text("\n".join(lines))
-    return file
 
 
 def _learn(client, colours):
@@ -85,6 +67,16 @@ def _learn(client, colours):
 
     eventually(served)
     return version
+
+
+def _in_float16(client):
+    """Waits for the variant to be judged and timed. It may lose, but it must run."""
+    waiting = re.compile("has judged|while a worker|yet to be")
+    eventually(lambda: not waiting.search(client.status().precision_reason))
+    status = client.status()
+    broken = re.search("does not load|could be made|other results", status.precision_reason)
+    assert not broken, status.precision_reason
+    return f"serving in {status.precision}: {status.precision_reason}"
 
 
 def _await_answer(answers, version):
