@@ -2,8 +2,8 @@
 
 import asyncio
 
-import h11
-from uvicorn.protocols.http.h11_impl import H11Protocol
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from everclass_core.errors import HeadersTooLarge
 from everclass_serving.http.problems import error_response
@@ -12,18 +12,20 @@ MAX_HEAD_BYTES = 64 * 1024
 """A request's URL and headers together."""
 IDLE_SECONDS = 75
 """Longer than the 60 s for which load balancers keep a connection, so that they close it first."""
+MAX_PIPELINED = 128
+"""Requests that one connection has sent ahead of their turn."""
 
 
-class HttpProtocol(H11Protocol):
+class HttpProtocol(HttpToolsProtocol):
     """HTTP/1.1 with a bounded request head, and a deadline for it.
 
-    uvicorn's default parser takes headers of any size, and drops the body of a request that offers
+    uvicorn's own takes headers of any size, and drops the body of a request that offers
     `Upgrade: h2c`, as Java's HttpClient and `curl --http2` do.
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.conn = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
+        self._unparsed = 0  # bytes since a head, a piece of a body or a request last ended
         self.timeout_keep_alive = IDLE_SECONDS
         self.timeout_keep_alive_task = self.loop.call_later(
             IDLE_SECONDS, self.timeout_keep_alive_handler
@@ -32,20 +34,63 @@ class HttpProtocol(H11Protocol):
     def data_received(self, data: bytes) -> None:
         """Parses the data. Only a whole request head stops the idle timer, not a trickle of it."""
         view = memoryview(data)
-        while self.conn.their_state is h11.IDLE and view:
-            # h11 measures only an incomplete head, so it must not get a longer one all at once.
-            room = MAX_HEAD_BYTES + 1 - len(self.conn.trailing_data[0])
-            self.conn.receive_data(view[:room].tobytes())
-            self.handle_events()
-            view = view[room:]
-        if view and not self.transport.is_closing():
-            self.conn.receive_data(view.tobytes())
-            self.handle_events()
+        while view and not self.transport.is_closing():
+            piece = view[: MAX_HEAD_BYTES - self._unparsed]
+            self._unparsed += len(piece)
+            try:
+                view = view[self._parse(piece) :]
+            except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+                self.send_400_response("Invalid HTTP request received.")
+            if self._unparsed >= MAX_HEAD_BYTES:
+                self.send_400_response("")
+
+    def _parse(self, piece: memoryview) -> int:
+        """Returns how many of the bytes it took."""
+        try:
+            self.parser.feed_data(piece)
+        except httptools.HttpParserUpgrade as offer:
+            # The parser stops at such a head for good, so another gets it without the offer.
+            start = b"%b %b HTTP/%b" % (
+                self.parser.get_method(),
+                self.url,
+                self.parser.get_http_version().encode(),
+            )
+            fields = (b"%b: %b" % each for each in self.headers if each[0] != b"upgrade")
+            self.parser = httptools.HttpRequestParser(self)
+            self.parser.feed_data(b"\r\n".join([start, *fields, b"\r\n"]))
+            return int(offer.args[0])
+        return len(piece)
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        if self.parser.should_upgrade():
+            return
+        hosts = sum(name == b"host" for name, _ in self.headers)
+        if hosts > 1 or (not hosts and self.parser.get_http_version() == "1.1"):
+            raise ValueError("A request names one host.")
+        if len(self.pipeline) >= MAX_PIPELINED:
+            raise ValueError("Too many requests were sent ahead.")
+        self._unset_keepalive_if_required()
+        super().on_headers_complete()
+        self.headers = []  # or trailers would join the headers
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._unparsed = 0
+        super().on_message_complete()
+        if self.cycle and not self.parser.should_upgrade():
+            self.cycle.more_body = False  # which uvicorn leaves set after an early answer
 
     def send_400_response(self, msg: str) -> None:
-        if self.conn.our_state is not h11.IDLE:  # the request was taken up, and its body is broken
+        if self.transport.is_closing():
+            return
+        # A request was taken up, and this would pass for its answer or follow that.
+        if self.cycle and (self.cycle.more_body or not self.cycle.response_complete):
             self.transport.close()
-        elif len(self.conn.trailing_data[0]) <= MAX_HEAD_BYTES:
+        elif self._unparsed < MAX_HEAD_BYTES:
             super().send_400_response(msg)
         else:
             advice = (
@@ -60,4 +105,5 @@ class HttpProtocol(H11Protocol):
             self.transport.close()
 
     def _should_upgrade(self) -> bool:
-        return False
+        """Has uvicorn pass over a request with an offer, since it is parsed again."""
+        return True
