@@ -14,13 +14,14 @@ from everclass_core.cache.work_files import cache_root
 from everclass_core.imaging.decoding import decode
 from everclass_core.index.stores.damage_reports import DamageReports
 from everclass_core.index.transactions.index import Index
+from everclass_core.inference.engine import Engine
 from everclass_core.maintenance.backup import back_up
 from everclass_core.maintenance.collector import collect
 from everclass_core.maintenance.erasure import erase
 from everclass_core.maintenance.restore import restore
 from everclass_serving.inference import dtype_choice
 from everclass_training.worker.upkeep.chores import Upkeep
-from everclass_training.worker.variants import fusing, making
+from everclass_training.worker.variants import fusing, making, quantizing
 from everclass_training.worker.variants.keeper import VariantKeeper
 from everclass_training.worker.variants.sample import sample
 from tests.support.lanes import Lanes
@@ -132,6 +133,28 @@ def test_a_variant_that_harms_accuracy_is_never_served(settings, timings, tmp_pa
             assert client.classify(swatch(colour)).predictions[0].label == colour
         with pytest.raises(EverclassError, match="failed the gate"):
             client.export(tmp_path / "model.onnx", int8=True)
+
+
+def test_a_later_top_is_put_into_the_first_one_s_graph(settings, monkeypatch):
+    lanes = learned(settings)
+    first = lanes.variant().graphs.top_onnx
+    monkeypatch.delattr(quantizing, "read_fused")
+    lanes.upload(red=5)
+    lanes.quick()
+    lanes.phase(top_onnx=lanes.blobs.put(top(gain=2)))
+    lanes.judge()
+    activations = np.random.default_rng(0).random((1, 8, 8, 4), "f4")
+    before, after = (
+        Engine("cpu").load(lanes.blobs.get(each))(activations)
+        for each in (first, lanes.variant().servable.top_onnx)
+    )
+    np.testing.assert_allclose(after, 2 * before, rtol=1e-5)
+
+
+def test_a_graph_of_another_structure_is_not_refilled():
+    template = quantizing.int8_template(top(), np.ones((2, 8, 8, 4), "f4"))
+    assert template.refilled(top()) == quantizing.in_int8(top(), np.ones((2, 8, 8, 4), "f4"))
+    assert template.refilled(top().replace(b"ReduceMean", b"ReduceProd")) is None
 
 
 def test_a_variant_is_withdrawn_once_it_fails(settings, timings):

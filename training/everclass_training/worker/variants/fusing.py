@@ -4,6 +4,7 @@ These rewrites change no result beyond rounding. What they do not recognise stay
 """
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,25 @@ from onnxscript.rewriter.pattern import RewriteRule
 
 from everclass_core.cache.arrays import Array
 from everclass_core.inference.engine import REPLAYABLE, in_float16
+from everclass_training.worker.variants.refilling import Traced, derived, trace_weights
 
 CONTRIB = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
 
 
-def read_fused(data: bytes) -> ir.Model:
-    """Parses a graph, computes whatever follows from its weights alone, and fuses its layers."""
+def read_fused(data: bytes, *, traced: bool = False) -> ir.Model:
+    """Parses a graph, computes what follows from its constants alone, and fuses its layers."""
     model = ir.from_proto(onnx.load_from_string(data))
-    optimizer.fold_constants(model, should_fold=lambda _: True, output_size_limit=sys.maxsize)
-    attention = RewriteRule(_attention, _as_one_operator)
-    for rule in RewriteRule(_product, _as_linear), _absorbing("Add"), _absorbing("Mul"), attention:
+    if traced:
+        trace_weights(model)
+    optimizer.fold_constants(model, should_fold=_is_untraced, output_size_limit=sys.maxsize)
+    for rule in (
+        RewriteRule(lambda op, weight: op.Transpose(weight, perm=[1, 0]), _transposed),
+        RewriteRule(_product, _as_linear),
+        _absorbing("Add"),
+        _absorbing("Mul"),
+        RewriteRule(_attention, _as_one_operator),
+    ):
         rewrite(model, [rule])
     return model
 
@@ -51,13 +60,23 @@ def linear(op: Any, rows: Any, weight: Any, bias: Any) -> Any:
     return op.Linear(rows, weight, bias)
 
 
-def constants(op: Any, *arrays: Array) -> list[ir.Value]:
-    return [op.Constant(value=ir.tensor(each)) for each in arrays]
+def constants(op: Any, step: Callable[..., Sequence[Array]], *values: ir.Value) -> list[ir.Value]:
+    """Makes constants of what `step` computes from other constants."""
+    tensors = derived(step, *(each.const_value for each in values))
+    return [op.Constant(value=each) for each in tensors]
 
 
 def array_of(value: ir.Value | None) -> Array:
     """Returns a constant's values, and for anything else an empty array."""
     return value.const_value.numpy() if value and value.const_value else np.empty(0)
+
+
+def _is_untraced(node: ir.Node) -> bool:
+    return not any(each and isinstance(each.const_value, Traced) for each in node.inputs)
+
+
+def _transposed(op: Any, weight: ir.Value) -> Any:
+    return constants(op, lambda matrix: [matrix.T], weight)[0] if array_of(weight).size else None
 
 
 def _product(op: Any, rows: Any, weight: Any) -> Any:
@@ -67,7 +86,8 @@ def _product(op: Any, rows: Any, weight: Any) -> Any:
 def _as_linear(op: Any, rows: ir.Value, weight: ir.Value) -> Any:
     if (matrix := array_of(weight)).ndim != 2 or matrix.dtype != np.float32:
         return None
-    return linear(op, rows, weight, *constants(op, np.zeros(matrix.shape[1], np.float32)))
+    zeros = op.Constant(value=ir.tensor(np.zeros(matrix.shape[1], np.float32)))
+    return linear(op, rows, weight, zeros)
 
 
 def _absorbing(kind: str) -> RewriteRule:
@@ -76,12 +96,13 @@ def _absorbing(kind: str) -> RewriteRule:
     def found(op: Any, rows: Any, weight: Any, bias: Any, step: Any) -> Any:
         return getattr(op, kind)(linear(op, rows, weight, bias), step)
 
-    def joined(op: Any, rows: ir.Value, **given: ir.Value) -> Any:
-        weight, bias, step = (array_of(given[name]) for name in ("weight", "bias", "step"))
-        if step.shape != bias.shape:
+    def absorb(weight: Array, bias: Array, step: Array) -> tuple[Array, Array]:
+        return (weight * step, bias * step) if kind == "Mul" else (weight, bias + step)
+
+    def joined(op: Any, rows: ir.Value, weight: ir.Value, bias: ir.Value, step: ir.Value) -> Any:
+        if array_of(step).shape != array_of(bias).shape:
             return None
-        arrays = (weight * step, bias * step) if kind == "Mul" else (weight, bias + step)
-        return linear(op, rows, *constants(op, *arrays))
+        return linear(op, rows, *constants(op, absorb, weight, bias, step))
 
     return RewriteRule(found, joined)
 
@@ -97,13 +118,13 @@ def _attention(op: Any, rows: Any, weight: Any, bias: Any, split: Any, scale: An
 
 def _as_one_operator(op: Any, rows: ir.Value, **given: ir.Value) -> Any:
     """Three linear layers and an operator that transposes nothing and never holds all scores."""
-    weight, bias, split, scale, end = (
-        array_of(given[name]) for name in ("weight", "bias", "split", "scale", "end")
-    )
+    split, scale, end = (array_of(given[name]) for name in ("split", "scale", "end"))
     if len(split) != 5 or [*end[1:]] != [split[1], split[3] * split[4]] or scale.size != 1:
         return None
-    thirds = zip(np.split(weight, 3, -1), np.split(bias, 3), strict=True)
-    parts = [linear(op, rows, *constants(op, *third)) for third in thirds]
+    weights, biases = (
+        constants(op, lambda whole: np.split(whole, 3, -1), given[n]) for n in ("weight", "bias")
+    )
+    parts = [linear(op, rows, *third) for third in zip(weights, biases, strict=True)]
     return op.MultiHeadAttention(
         *parts, num_heads=int(split[3]), scale=scale.item(), _domain=CONTRIB
     )

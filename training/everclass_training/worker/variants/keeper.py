@@ -27,7 +27,7 @@ from everclass_core.settings import Settings
 from everclass_training.recipes.recipe import builtin_names
 from everclass_training.worker.lanes.heartbeat import Stopping
 from everclass_training.worker.variants import gate
-from everclass_training.worker.variants.making import Load, NoVariant, make_graphs
+from everclass_training.worker.variants.making import GraphMaker, Load, NoVariant
 from everclass_training.worker.variants.sample import sample
 from everclass_training.worker.workspace import pixel_reader
 
@@ -44,6 +44,7 @@ class VariantKeeper:
         self._index = index
         self._stopping = stopping
         self._blobs = Store(settings)
+        self._maker = GraphMaker(self._blobs)
         self._embeddings: dict[str, _Embeddings] = defaultdict(dict)  # by dtype
 
     @functools.cached_property
@@ -90,6 +91,8 @@ class VariantKeeper:
             finally:
                 return_freed_memory()
             index.variants.put(live, variant)
+        if not verdict.passed:
+            self._maker.start_afresh()
         log.info("Version %d: %s", live.id, verdict.message)
 
     def inspect(self) -> None:
@@ -114,7 +117,7 @@ class VariantKeeper:
             return loader.graph(digest)
 
         try:
-            graphs = graphs or make_graphs(self._blobs, load, base, dtype, self._trunk(base, dtype))
+            graphs = graphs or self._maker.make(load, base, dtype, self._trunk(base, dtype))
         except (NoVariant, EverclassError, OSError, MemoryError, RedisError):
             raise
         except Exception as error:  # those of ONNX and ONNX Runtime share no base class

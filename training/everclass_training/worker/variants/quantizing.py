@@ -5,6 +5,7 @@ ever clipped. Channels of very different sizes would waste those bits, so they a
 against the weights (SmoothQuant: Xiao and others, 2023). Made-up pictures give the sizes.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from everclass_training.worker.variants.fusing import (
     read_fused,
     written,
 )
+from everclass_training.worker.variants.refilling import Template, derived
 
 _MIN_ROWS = 8  # a layer on the class token alone costs little, and its errors are not averaged
 _SHARE_FOR_WEIGHTS = 0.5
@@ -30,8 +32,18 @@ _SHARE_FOR_WEIGHTS = 0.5
 def in_int8(onnx: bytes, examples: Array) -> bytes | None:
     """Quantises a graph, given a batch of its inputs. None if it has no layer that would gain."""
     model = read_fused(onnx)
+    return written(model) if _quantize(model, examples) else None
+
+
+def int8_template(onnx: bytes, examples: Array) -> Template | None:
+    """The same, as a template for all graphs that differ from this one in their weights alone."""
+    model = read_fused(onnx, traced=True)
+    return Template.of(onnx, model, written(model)) if _quantize(model, examples) else None
+
+
+def _quantize(model: ir.Model, examples: Array) -> bool:
     if not (ranges := _input_ranges(model, examples)):
-        return None
+        return False
     # Plain backgrounds give tokens that differ only by their faint position signal, which the
     # first MLP of a trunk must not round away.
     first_mlp = None
@@ -44,7 +56,7 @@ def in_int8(onnx: bytes, examples: Array) -> bytes | None:
     chosen = {rows.name for rows in ranges}
     rewrite(model, [RewriteRule(linear, _quantized, lambda _, rows, **__: rows.name in chosen)])
     ir.passes.common.CommonSubexpressionEliminationPass()(model)  # an input is scaled only once
-    return written(model)
+    return True
 
 
 def _layer_inputs(model: ir.Model) -> dict[Any, int]:
@@ -92,15 +104,17 @@ def _smooth(rows: ir.Value, low: Array, high: Array, share: float) -> None:
     weight_sizes = np.sqrt(np.mean((weights / weights.max(axis=0).clip(1e-12)) ** 2, axis=1))
     centre, reach = (high + low) / 2, (high - low) / 2
     scale = reach.clip(1e-4) ** share / weight_sizes.clip(1e-6) ** (1 - share)
-    _set_weight_and_bias(source, own[0] / scale, (own[1] - centre) / scale)
+    _change_weight_and_bias(source, lambda weight, bias: (weight / scale, (bias - centre) / scale))
     for layer in layers:
-        weight, bias = map(array_of, layer.inputs[1:])
-        _set_weight_and_bias(layer, weight * scale[:, None], bias + centre @ weight)
+        _change_weight_and_bias(
+            layer, lambda weight, bias: (weight * scale[:, None], bias + centre @ weight)
+        )
 
 
-def _set_weight_and_bias(node: ir.Node, *arrays: Array) -> None:
+def _change_weight_and_bias(node: ir.Node, step: Callable[..., Sequence[Array]]) -> None:
     """Gives it new constants, since other nodes may share the present ones."""
-    for at, tensor in enumerate(map(ir.tensor, arrays), start=1):
+    tensors = derived(step, *(each and each.const_value for each in node.inputs[1:]))
+    for at, tensor in enumerate(tensors, start=1):
         node.prepend(constant := ir.node("Constant", [], {"value": tensor}))
         constant.outputs[0].const_value = tensor
         node.replace_input_with(at, constant.outputs[0])
@@ -108,7 +122,7 @@ def _set_weight_and_bias(node: ir.Node, *arrays: Array) -> None:
 
 def _quantized(op: Any, rows: ir.Value, weight: ir.Value, bias: ir.Value) -> Any:
     integers, scale, zero = op.DynamicQuantizeLinear(rows, _outputs=3)
-    rounded, steps = constants(op, *round_weights(array_of(weight)))
+    rounded, steps = constants(op, round_weights, weight)
     return op.MatMulIntegerToFloat(
         integers, rounded, scale, steps, zero, None, bias, _domain=CONTRIB
     )
