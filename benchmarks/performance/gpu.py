@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from everclass_training.benchmark.step_time import time_step
 
 from benchmarks.performance import feeding, serving
 from benchmarks.performance.instance import Instance, succeeded
@@ -23,6 +22,7 @@ from benchmarks.performance.plan import Plan, print_table, use_defaults
 from everclass_core.errors import EverclassError
 from everclass_core.inference.engine import engine_name
 from everclass_core.process.machine import processor, usable_cores
+from everclass_training.benchmark.step_time import time_step
 from everclass_training.learning.device import choose_device
 from everclass_training.recipes.recipe import load_recipe
 
@@ -136,7 +136,9 @@ def _papers(device: str) -> None:
     rows, cuda = [], device == "cuda"
     for name in _PAPERS if cuda else _PAPERS[:1]:
         recipe = load_recipe(name, cuda=cuda)
-        steps, images = (8, recipe.schedule.batch_size) if cuda else (2, 4)
+        steps, images = (
+            (20 if "cifar" in name else 3, recipe.schedule.batch_size) if cuda else (1, 4)
+        )
         step = time_step(recipe, torch.device(device), steps, images)
         rows.append([f"`{name}`", images, f"{step.first:.0f}", f"{step.later:.0f}"])
     print_table("Milliseconds a step", ["recipe", "images", "first phase", "later phases"], rows)
