@@ -86,8 +86,8 @@ class Settings(BaseSettings):
 
     @field_validator("service_processes")
     @classmethod
-    def _to_fit_the_machine(cls, processes: int) -> int:
-        return processes or processes_needed()
+    def _to_fit_the_machine(cls, processes: int, info: ValidationInfo) -> int:
+        return processes or processes_needed(info.data.get("device", "auto"))
 
     @field_validator("allowed_origins")
     @classmethod
