@@ -20,7 +20,7 @@ def test_only_the_thumbnail_takes_the_classify_key_and_it_keeps_the_limits(lanes
     keys = {"api_key": SecretStr("managing"), "classify_key": SecretStr("limited")}
     with client_of_own_service(settings, max_image_pixels=500, **keys) as client:
         root, limited = f"{client.url}/v1/console", {"Authorization": "Bearer limited"}
-        for route in ("versions", "batches/1/losses", "batches/1/duplicates"):
+        for route in ("versions", "changes", "derived", "warnings", "batches/1/duplicates"):
             assert httpx.get(f"{root}/{route}").status_code == 401
             assert httpx.get(f"{root}/{route}", headers=limited).status_code == 403
         assert httpx.post(f"{root}/thumbnail", content=swatch("red")).status_code == 401
@@ -29,14 +29,6 @@ def test_only_the_thumbnail_takes_the_classify_key_and_it_keeps_the_limits(lanes
             for body in (swatch("red"), b"text", noise(1))
         ]
         assert statuses == [200, 422, 413]
-
-
-def test_asking_for_a_withdrawals_losses_changes_nothing(lanes, settings, index):
-    lanes.learn(blue=6, red=6)
-    with client_of_own_service(settings) as client:
-        assert httpx.get(f"{client.url}/v1/console/batches/2/losses").json() == ["blue"]
-        assert httpx.get(f"{client.url}/v1/console/batches/9/losses").status_code == 404
-    assert (index.batches[2].state, lanes.labels()) == ("active", ["red", "green", "blue"])
 
 
 @pytest.mark.parametrize("dry_run", [True, False])

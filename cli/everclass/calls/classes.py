@@ -11,6 +11,7 @@ from everclass_core.api.answers import (
     MetadataImport,
     Page,
 )
+from everclass_core.api.edits import Preview
 from everclass_core.errors import NotFound
 from everclass_core.labels import ByLabel
 
@@ -34,12 +35,27 @@ class ClassCalls(Connection):
     def rename_class(self, which: int | str, label: str) -> EditedClass:
         return self._call(EditedClass, "PATCH", self._class_route(which), json={"label": label})
 
+    def remove_alias(self, which: int | str, alias: str) -> EditedClass:
+        """Frees a former label, so that uploads under it no longer reach the class."""
+        route = f"{self._class_route(which)}/aliases"
+        return self._call(EditedClass, "DELETE", route, params={"alias": alias})
+
     def merge_class(self, which: int | str, into: int | str) -> EditedClass:
         body = {"into": self.find_class(into).id}
         return self._call(EditedClass, "POST", f"{self._class_route(which)}/merge", json=body)
 
-    def remove_class(self, which: int | str) -> EditedClass:
-        return self._call(EditedClass, "DELETE", self._class_route(which))
+    def preview_rename(self, which: int | str, label: str) -> Preview:
+        """Says whether the label is taken from another class."""
+        route, body = self._class_route(which), {"label": label}
+        return self._call(Preview, "PATCH", route, json=body, params={"dry_run": True})
+
+    def preview_removal(self, which: int | str) -> Preview:
+        return self._call(Preview, "DELETE", self._class_route(which), params={"dry_run": True})
+
+    def remove_class(self, which: int | str, *, expect: str | None = None) -> EditedClass:
+        """With a preview's `expect`, it is refused unless it still does just that."""
+        params = {"expect": expect} if expect else {}
+        return self._call(EditedClass, "DELETE", self._class_route(which), params=params)
 
     def set_metadata(self, which: int | str, metadata: Metadata) -> EditedClass:
         """Replaces a class's metadata, which is returned with its predictions."""

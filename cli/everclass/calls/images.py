@@ -9,6 +9,7 @@ from everclass_core.api.answers import (
     ImageInfo,
     Page,
 )
+from everclass_core.api.edits import FoundImage
 from everclass_core.api.erasure import ErasedImage
 
 
@@ -16,6 +17,10 @@ class ImageCalls(ClassCalls):
     def images(self, which: int | str, *, exemplars: bool = False) -> list[ImageInfo]:
         route = f"{self._class_route(which)}/images"
         return self._list(Page[ImageInfo], route, exemplars=exemplars)
+
+    def find_images(self, text: str) -> list[FoundImage]:
+        """Searches names and ids, also of images that are aside, deleted or kept for review."""
+        return self._list(Page[FoundImage], "images", q=text, limit=1000)
 
     def relabel_image(self, image: str, label: str) -> EditedImage:
         return self._call(EditedImage, "PATCH", _image_route(image), json={"label": label})

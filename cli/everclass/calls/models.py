@@ -1,9 +1,11 @@
 """Versions."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from everclass.calls.connection import Connection
-from everclass_core.api.answers import ModelInfo, Outputs, Page, Promoted
+from everclass_core.api.answers import ModelInfo, Outputs, Page
+from everclass_core.api.edits import Switched, Versions
 from everclass_core.records.scores import Breakdown
 
 
@@ -16,16 +18,20 @@ class ModelCalls(Connection):
         return self._list(Page[ModelInfo], "models")
 
     def promote(
-        self, version: int, *, dry_run: bool = False, expect: int | None = None
-    ) -> Promoted:
-        """Make a version live. With `expect`, a dry run's `replaces`, only while that is live."""
+        self, version: int, *, dry_run: bool = False, expect: int | str | None = None
+    ) -> Switched:
+        """Make a version live. `expect` is a dry run's, or the version that must be live now."""
         params = _switch_params(dry_run, expect)
-        return self._call(Promoted, "POST", f"models/{version}/promote", params=params)
+        return self._call(Switched, "POST", f"models/{version}/promote", params=params)
 
-    def rollback(self, *, dry_run: bool = False, expect: int | None = None) -> Promoted:
+    def rollback(self, *, dry_run: bool = False, expect: int | str | None = None) -> Switched:
         """Return to the last version without the latest batch. `expect` is as for `promote`."""
         params = _switch_params(dry_run, expect)
-        return self._call(Promoted, "POST", "models/rollback", params=params)
+        return self._call(Switched, "POST", "models/rollback", params=params)
+
+    def retire(self, versions: Iterable[int]) -> Versions:
+        """Give up versions' weights for good."""
+        return self._call(Versions, "POST", "models/retire", json={"versions": [*versions]})
 
     def breakdown(self, version: int | None = None) -> Breakdown:
         return self._call(Breakdown, "GET", f"models/{self.model(version).version}/breakdown")
@@ -47,5 +53,5 @@ class ModelCalls(Connection):
         return model
 
 
-def _switch_params(dry_run: bool, expect: int | None) -> dict[str, int]:
+def _switch_params(dry_run: bool, expect: int | str | None) -> dict[str, int | str]:
     return {"dry_run": dry_run} | ({} if expect is None else {"expect": expect})

@@ -11,6 +11,7 @@ from everclass_core.api.answers import (
     Page,
     WithdrawnBatch,
 )
+from everclass_core.api.edits import Preview
 from everclass_core.api.receipts import Receipt
 from everclass_core.records.catalog import Batch, Split
 
@@ -69,5 +70,10 @@ class UploadingCalls(Connection):
     def batches(self) -> list[Batch]:
         return self._list(Page[Batch], "batches")
 
-    def withdraw(self, batch: int) -> WithdrawnBatch:
-        return self._call(WithdrawnBatch, "POST", f"batches/{batch}/withdraw")
+    def preview_withdrawal(self, batch: int) -> Preview:
+        return self._call(Preview, "POST", f"batches/{batch}/withdraw", params={"dry_run": True})
+
+    def withdraw(self, batch: int, *, expect: str | None = None) -> WithdrawnBatch:
+        """With a preview's `expect`, it is refused unless it still does just that."""
+        params = {"expect": expect} if expect else {}
+        return self._call(WithdrawnBatch, "POST", f"batches/{batch}/withdraw", params=params)

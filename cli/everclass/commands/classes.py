@@ -49,11 +49,23 @@ def _row(it: ClassInfo) -> tuple[object, ...]:
 
 
 @classes.command()
-def rename(label: Label, new_label: str, url: Url = None, as_json: AsJson = False) -> None:
+def rename(
+    label: Label, new_label: str, yes: Yes = False, url: Url = None, as_json: AsJson = False
+) -> None:
     """Rename a class. Uploads under the former label still reach it."""
     with Client(url) as client:
+        if losses := client.preview_rename(label, new_label).losses:
+            confirm(yes, f"{' '.join(losses)} Rename it?")
         found = client.rename_class(label, new_label)
-    report_edit(found, as_json, f"{label!r} is now {found.label!r}.")
+    report_edit(found, as_json, " ".join([f"{label!r} is now {found.label!r}.", *losses]))
+
+
+@classes.command()
+def remove_alias(alias: str, url: Url = None, as_json: AsJson = False) -> None:
+    """Free a former label, so that uploads under it no longer reach its class."""
+    with Client(url) as client:
+        found = client.remove_alias(alias, alias)
+    report_edit(found, as_json, f"{alias!r} no longer reaches {found.label!r}.")
 
 
 @classes.command()
@@ -72,11 +84,14 @@ def merge(
 @classes.command()
 def remove(label: Label, yes: Yes = False, url: Url = None, as_json: AsJson = False) -> None:
     """Stop predicting a class, and stop using its images."""
-    confirm(yes, f"Remove {label!r}? Only uploading its images again brings it back.")
     with Client(url) as client:
-        found = client.remove_class(label)
+        plan = client.preview_removal(label)
+        confirm(yes, f"{plan.describe()} Only a new upload brings it back. Remove {label!r}?")
+        found = client.remove_class(label, expect=None if yes else plan.expect)
+    aside = plan.losses[found.images > 0 :]
     traces = "A trained backbone keeps what it learned from them until `everclass rebuild`."
-    report_edit(found, as_json, f"Removed {found.label!r} and its {found.images} images. {traces}")
+    done = f"Removed {found.label!r} and its {found.images} images in use."
+    report_edit(found, as_json, " ".join([done, *aside, traces]))
 
 
 @classes.command()

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from everclass.client import Client
-from everclass.commands.output import AsJson, Url, report
+from everclass.commands.output import AsJson, Url, Yes, confirm, report
 from everclass.commands.waiting import check_outcome, follow
-from everclass_core.api.answers import Outputs, Promoted
+from everclass_core.api.answers import Outputs
+from everclass_core.api.edits import Switched
 from everclass_core.errors import Invalid
 from everclass_training.recipes.recipe import builtin_names
 from everclass_training.recipes.tables import tables_for_both
@@ -17,8 +18,7 @@ from everclass_training.recipes.tables import tables_for_both
 JobId = Annotated[int, typer.Argument(min=1, help="See `everclass jobs`.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")]
 Expect = Annotated[
-    int | None,
-    typer.Option(min=0, help="Refuse unless this version is live; a dry run names it."),
+    str | None, typer.Option(help="Refuse unless it does what the dry run that gave this said.")
 ]
 
 
@@ -61,16 +61,36 @@ def rollback(
 
 def withdraw(
     batch: Annotated[int, typer.Argument(min=1, help="See `everclass batches`.")],
+    dry_run: DryRun = False,
+    expect: Expect = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Take one batch out of the model, and keep the later ones."""
     with Client(url) as client:
-        found = client.withdraw(batch)
+        if dry_run:
+            plan = client.preview_withdrawal(batch)
+            exactly = f"To do exactly this: everclass withdraw {batch} --expect {plan.expect}"
+            report(plan, as_json, f"{plan.describe()}\n{exactly}")
+            return
+        found = client.withdraw(batch, expect=expect)
     done = f"Batch {batch} is set aside; `everclass retry {found.job}` undoes that."
     if kept := sum(found.repeated_by_class.values()):
         done += f" Other batches also sent {kept} of its training images, which stay in use."
     report(found, as_json, f"{done} {found.effect.message}")
+
+
+def retire(
+    versions: Annotated[list[int], typer.Argument(min=1, help="See `everclass models`.")],
+    yes: Yes = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give up versions' weights, so that they can never go live again."""
+    named = ", ".join(map(str, versions))
+    confirm(yes, f"Retire versions {named} for good?")
+    with Client(url) as client:
+        report(client.retire(versions), as_json, f"Retired versions {named}.")
 
 
 def pause(url: Url = None, as_json: AsJson = False) -> None:
@@ -130,7 +150,7 @@ def export(
     )
 
 
-def _switch_text(result: Promoted, would: str, command: str) -> str:
+def _switch_text(result: Switched, would: str, command: str) -> str:
     def listed(items: Iterable[object]) -> str:
         return ", ".join(map(str, items)) or "none"
 
@@ -145,8 +165,12 @@ def _switch_text(result: Promoted, would: str, command: str) -> str:
         lines.append(f"Classes gained: {listed(result.gained_classes)}.")
     if result.restored_batches:
         lines.append(f"Batches brought back: {listed(result.restored_batches)}.")
+    if result.stopped_jobs:
+        lines.append(f"Jobs stopped unfinished: {listed(result.stopped_jobs)}.")
+    if result.resumed_jobs:
+        lines.append(f"Jobs that go on: {listed(result.resumed_jobs)}.")
     if result.dry_run:
-        lines.append(f"To do exactly this: everclass {command} --expect {result.replaces}")
+        lines.append(f"To do exactly this: everclass {command} --expect {result.expect}")
     elif result.effect and result.effect.refit:
         lines.append(result.effect.message)
     return "\n".join(lines)

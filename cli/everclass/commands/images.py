@@ -18,7 +18,7 @@ from everclass.commands.output import (
 )
 from everclass_core.errors import Invalid
 
-images = typer.Typer(help="List a class's images, or relabel or delete one.", no_args_is_help=True)
+images = typer.Typer(help="List, find, relabel or delete images.", no_args_is_help=True)
 
 ImageId = Annotated[str, typer.Argument(help="See `everclass images list`.")]
 
@@ -39,6 +39,21 @@ def list_images(
     roles = ("held out" if i.held_out else "exemplar" if i.exemplar else "training" for i in found)
     rows = ((i.id, i.name, i.batch, role) for i, role in zip(found, roles, strict=True))
     print_table(("id", "name", "batch", "role"), rows)
+
+
+@images.command()
+def find(
+    text: Annotated[str, typer.Argument(help="Part of a name, or the start of an id.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find images, also those that are set aside, deleted or kept for review."""
+    with Client(url) as client:
+        found = client.find_images(text)
+    if as_json:
+        print_json(found)
+        return
+    print_table(("id", "name", "state", "label"), ((i.id, i.name, i.state, i.label) for i in found))
 
 
 @images.command()

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from everclass_core.records.catalog import Batch, Skipped
+from everclass_core.records.jobs import JobWarning
 from everclass_core.records.record import Record
 
 
@@ -57,3 +58,10 @@ class Receipt(Batch):
     )
     sources: list[LabelSource] = Field(default=[])
     warnings: list[UploadWarning] = Field(default=[])
+    job_warnings: list[JobWarning] = Field(
+        default=[], description="Those that its job starts with."
+    )
+    expect: str | None = Field(
+        default=None,
+        description="Of a dry run: send it as `expect`, to store just this or nothing.",
+    )

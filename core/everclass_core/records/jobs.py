@@ -99,6 +99,11 @@ class Job(Record):
         description="Ids of photos that look like another class, but did not hold it. They "
         "count against later batches with the same mistake.",
     )
+    cut_short: bool = Field(
+        default=False,
+        description="Its batch was set aside before it ended. It goes on if a promotion brings "
+        "that back.",
+    )
     attempts: int = Field(default=0, description="Started since the last checkpoint.")
     alone: bool = Field(default=False, description="It failed in a group, so it runs by itself.")
     created_at: datetime = Field(default_factory=utc_now)

@@ -74,8 +74,17 @@ class Examiner:
         self._blobs = blobs
         self._review = review
 
-    def labelled(self, numbers: Sequence[int]) -> list[LabelledVersion]:
-        return self._index.read(lambda state: [LabelledVersion.of(state, n) for n in numbers])
+    def labelled(
+        self, numbers: Sequence[int], without: Collection[int] = ()
+    ) -> list[LabelledVersion]:
+        """`without` are classes to leave out of the first."""
+        first, *others = numbers
+        return self._index.read(
+            lambda state: [
+                LabelledVersion.of(state, first, without),
+                *(LabelledVersion.of(state, n) for n in others),
+            ]
+        )
 
     def on_uploads(
         self, versions: list[LabelledVersion], uploads: Sequence[Upload], read: Read

@@ -9,10 +9,12 @@ from typing import Self
 import numpy as np
 
 from everclass_core.blobs.files import Blobs
+from everclass_core.errors import Conflict
 from everclass_core.imaging.decoding import decode
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.history import kept_version
+from everclass_core.index.versions.live import remap_classes
 from everclass_core.inference.head import Floats, LinearHead, VersionHead
 from everclass_core.inference.loading import ModelLoader
 from everclass_core.process.machine import WORKER_NICENESS, give_way, usable_cores
@@ -27,18 +29,20 @@ Read = Callable[[str], bytes | None]
 
 @dataclass(frozen=True)
 class LabelledVersion:
-    """A version, with its classes under today's labels."""
+    """A version as it would answer today, after renames, merges and removals."""
 
     version: Version
     base: Base
-    labels: list[str]  # in output order; classes that were merged since share one
+    labels: list[str]  # in output order
 
     @classmethod
-    def of(cls, state: State, number: int) -> Self:
-        version = kept_version(state, number)
-        heirs = ((each, Catalog(state).successor(each.id)) for each in version.classes)
-        labels = [state.classes[heir].label if heir else each.label for each, heir in heirs]
-        return cls(version, state.bases[version.base], labels)
+    def of(cls, state: State, number: int, without: Collection[int] = ()) -> Self:
+        """`without` are classes to leave out, as a promotion does those that have no images."""
+        stored = kept_version(state, number)
+        version = remap_classes(stored, Catalog(state), lambda each: each not in without)
+        if not version.classes:
+            raise Conflict("no_classes", f"No class of version {number} is left: name another.")
+        return cls(version, state.bases[version.base], [each.label for each in version.classes])
 
     @property
     def graphs(self) -> tuple[str, str]:

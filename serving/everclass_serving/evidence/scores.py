@@ -23,7 +23,7 @@ Verdicts = Mapping[str, Verdict]
 def rate(hits: int, n: int) -> Rate:
     """A share, with Wilson's 95% interval."""
     low, high = _binomial_test(hits, n).proportion_ci(method="wilson")
-    return Rate(value=hits / n, n=n, low=low, high=high)
+    return Rate(value=hits / n, n=n, low=low if hits else 0, high=high if hits < n else 1)
 
 
 def mixups(pairs: Iterable[tuple[str, str]]) -> list[Mixup]:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
 from fastapi.concurrency import contextmanager_in_threadpool
 
 from everclass_core.api.answers import Page, WithdrawnBatch
+from everclass_core.api.edits import Preview
 from everclass_core.api.receipts import Receipt
 from everclass_core.blobs.index_copy import save_copy_without_a_worker
 from everclass_core.index.actions.edits import withdraw_batch
@@ -17,12 +18,15 @@ from everclass_core.process.broker import wake_worker
 from everclass_core.process.logs import log_context
 from everclass_core.process.machine import return_freed_memory
 from everclass_core.records.catalog import Batch, Split
+from everclass_core.records.jobs import JobWarning
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, file_body, follow_up
+from everclass_serving.routes.previews import Previewed
 from everclass_serving.uploads.body import parts_of
 from everclass_serving.uploads.duplicates import name_duplicates
 from everclass_serving.uploads.intake import Intake
 from everclass_serving.uploads.spooling import spooled
+from everclass_serving.uploads.staging import UPLOAD_ID, Staging
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +51,7 @@ async def upload_batch(
     context: Ctx,
     actor: Actor,
     afterwards: BackgroundTasks,
+    terms: Previewed,
     label: Annotated[str | None, Query(description="One label for every image.")] = None,
     split: Annotated[Split | None, Query(description="Test images only score.")] = None,
     label_column: Annotated[
@@ -61,10 +66,11 @@ async def upload_batch(
     literal_labels: Annotated[
         bool, Query(description="Take labels such as NA, -1 and a|b for classes.")
     ] = False,
-    dry_run: Annotated[bool, Query(description="Only say what would be stored.")] = False,
+    # The console's body, which it has sent ahead.
+    staged: Annotated[str | None, Query(pattern=UPLOAD_ID, include_in_schema=False)] = None,
 ) -> Receipt:
     """Store a zip or tar of labelled images, or images with one label, and queue their job."""
-    settings = context.settings
+    settings, dry_run = context.settings, terms.dry_run
     intake = Intake(
         settings,
         None if dry_run else context.blobs,
@@ -76,20 +82,32 @@ async def upload_batch(
         literal_labels=literal_labels,
     )
 
-    def store(body: IO[bytes], began: Mark) -> Receipt:
-        index, kind = context.index, request.headers.get("content-type", "")
-        classes = index.classes.many(Catalog(index).image_counts()).values()
-        in_use = [each.label for each in classes]
-        intake.take(lambda: parts_of(body, kind, context.spool_dir), in_use)
+    def store(body: IO[bytes], kind: str, began: Mark) -> Receipt:
+        index, foreseen = context.index, dict[str, Any]()
+        in_use = Catalog(index).image_counts()
+        reached = {
+            label: each.label
+            for each in index.classes.all()
+            if each.exists
+            for label in (each.label,) * (in_use[each.id] > 0) + each.aliases
+        }
+        intake.take(lambda: parts_of(body, kind, context.spool_dir), reached)
         context.blobs.verify()  # its disk may have gone meanwhile
-        uploads, skipped = intake.uploads, intake.skipped
-        batch = add_batch(
-            index, uploads, skipped, split or "train", actor, since=began, dry_run=dry_run
-        )
+
+        def inspect(batch: Batch, warnings: list[JobWarning]) -> None:
+            outcome = batch.split, batch.classes, batch.duplicates, len(batch.skipped)
+            fingerprint = terms.agree(*outcome, [each.code for each in warnings])
+            foreseen.update(job_warnings=warnings, expect=fingerprint if dry_run else None)
+
+        read = intake.uploads, intake.skipped, split or "train"
+        batch = add_batch(index, *read, actor, since=began, dry_run=dry_run, inspect=inspect)
+        if not dry_run:
+            wake_worker(context.celery)
         found, duplicates = intake.counts(), name_duplicates(index, intake.uploads, batch)
         intake.uploads.clear()
         return Receipt(
             **dict(batch.but(id=0, job=0) if dry_run else batch),
+            **foreseen,
             dry_run=dry_run,
             found=found,
             duplicate_files=duplicates,
@@ -97,17 +115,22 @@ async def upload_batch(
             warnings=intake.warnings,
         )
 
-    async with (
-        contextmanager_in_threadpool(receiving(context.blobs)) as began,
-        spooled(request, settings, context.spool_dir) as body,
-    ):
-        receipt = await to_thread.run_sync(store, body, began, limiter=_AT_A_TIME)
+    def store_staged(id: str) -> Receipt:
+        with Staging(context).opened(id, once=not dry_run) as (body, envelope):
+            return store(body, envelope.content_type, envelope.began)
+
+    async with contextmanager_in_threadpool(receiving(context.blobs)) as began:
+        if staged:
+            receipt = await to_thread.run_sync(store_staged, staged, limiter=_AT_A_TIME)
+        else:
+            async with spooled(request, settings, context.spool_dir) as body:
+                kind = request.headers.get("content-type", "")
+                receipt = await to_thread.run_sync(store, body, kind, began, limiter=_AT_A_TIME)
     if dry_run:
         response.status_code = 200
     else:
         with log_context(job_ids=[receipt.job]):
             log.info("Batch %d: accepted %d images", receipt.id, receipt.accepted)
-        afterwards.add_task(wake_worker, context.celery)
         afterwards.add_task(save_copy_without_a_worker, context.blobs)
     afterwards.add_task(return_freed_memory)
     return receipt
@@ -127,11 +150,12 @@ def get_batch(context: Ctx, id: Number) -> Batch:
 
 
 @router.post("/{id}/withdraw")
-def withdraw(context: Ctx, actor: Actor, id: Number) -> WithdrawnBatch:
+def withdraw(context: Ctx, actor: Actor, id: Number, terms: Previewed) -> WithdrawnBatch | Preview:
     """Take one batch out of the model, except for images that another batch also sent.
 
     Retrying its job brings it back.
     """
-    effect = withdraw_batch(context.index, id, actor)
+    if isinstance(effect := withdraw_batch(context.index, id, actor, terms), Preview):
+        return effect
     follow_up(context)
     return WithdrawnBatch(**dict(context.index.batches[id]), effect=effect)

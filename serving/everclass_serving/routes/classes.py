@@ -6,22 +6,26 @@ from everclass_core.api.answers import (
     ClassChange,
     ClassInfo,
     EditedClass,
+    Effect,
     ImageInfo,
     MergeInto,
     Page,
 )
+from everclass_core.api.edits import Preview
 from everclass_core.errors import Invalid
 from everclass_core.index.actions import edits
 from everclass_core.index.actions.effects import describe_effect
 from everclass_core.index.actions.metadata import check_size, metadata_of, set_metadata
+from everclass_core.index.actions.suspects import still_suspect
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.transactions.schema import State
 from everclass_core.labels import clean_label
 from everclass_core.records.catalog import ImageClass
-from everclass_serving.context import Ctx
+from everclass_serving.context import Context, Ctx
 from everclass_serving.evidence.assessor import NOT_LIVE, Assessment
 from everclass_serving.routes.common import LISTING, Actor, Limit, Number, Paged, follow_up
 from everclass_serving.routes.images import describe_images, live_exemplars
+from everclass_serving.routes.previews import Previewed
 
 router = APIRouter(prefix="/classes", tags=["classes"])
 
@@ -51,36 +55,55 @@ def get_class(context: Ctx, id: Number) -> ClassInfo:
 
 
 @router.patch("/{id}")
-def edit_class(context: Ctx, actor: Actor, id: Number, body: ClassChange) -> EditedClass:
+def edit_class(
+    context: Ctx, actor: Actor, id: Number, body: ClassChange, terms: Previewed
+) -> EditedClass | Preview:
     """Rename a class, whose former label stays as an alias; or replace its metadata; or both."""
     index = context.index
     if body.label is None and body.metadata is None:
         raise Invalid("bad_request", "Send a `label`, or `metadata`, or both.")
     check_size(body.metadata or {}, get_class(context, id).label)
     if body.label is None:
-        effect = index.read(lambda state: describe_effect(state, state.current.get()))
+        if terms.dry_run or terms.expect:
+            raise Invalid("bad_request", "Only a rename has a preview: send a `label`.")
+        effect: Effect | Preview = index.read(
+            lambda state: describe_effect(state, state.current.get())
+        )
     else:
         label = clean_label(body.label, context.settings.max_label_length)
-        effect = edits.rename_class(index, id, label, actor)
-    if body.metadata is not None:
+        effect = edits.rename_class(index, id, label, actor, terms)
+    if body.metadata is not None and not terms.dry_run:
         set_metadata(index, id, body.metadata, actor)
-    follow_up(context)
-    return EditedClass(**dict(get_class(context, id)), effect=effect)
+    return _edited(context, id, effect)
+
+
+@router.delete("/{id}/aliases")
+def remove_alias(
+    context: Ctx,
+    actor: Actor,
+    id: Number,
+    alias: Annotated[str, Query(description="A former label.", max_length=10_000)],
+    terms: Previewed,
+) -> EditedClass | Preview:
+    """Free a former label, so that uploads under it no longer reach the class."""
+    return _edited(context, id, edits.remove_alias(context.index, id, alias, actor, terms))
 
 
 @router.post("/{id}/merge")
-def merge_class(context: Ctx, actor: Actor, id: Number, body: MergeInto) -> EditedClass:
+def merge_class(
+    context: Ctx, actor: Actor, id: Number, body: MergeInto, terms: Previewed
+) -> EditedClass | Preview:
     """Give this class's images and labels to another, for good. Answers with that one."""
-    effect = edits.merge_classes(context.index, id, body.into, actor)
-    follow_up(context)
-    return EditedClass(**dict(get_class(context, body.into)), effect=effect)
+    effect = edits.merge_classes(context.index, id, body.into, actor, terms)
+    return _edited(context, body.into, effect)
 
 
 @router.delete("/{id}")
-def remove_class(context: Ctx, actor: Actor, id: Number) -> EditedClass:
+def remove_class(context: Ctx, actor: Actor, id: Number, terms: Previewed) -> EditedClass | Preview:
     """Stop predicting a class, for good. A trained backbone keeps its traces until a rebuild."""
     removed = get_class(context, id).but(live=False, readiness=NOT_LIVE)
-    effect = edits.remove_class(context.index, id, actor)
+    if isinstance(effect := edits.remove_class(context.index, id, actor, terms), Preview):
+        return effect
     follow_up(context)
     return EditedClass(**dict(removed), effect=effect)
 
@@ -92,17 +115,22 @@ def list_images(
     cursor: Annotated[str, Query(description="`next` of the page before.")] = "",
     limit: Limit = 100,
     exemplars: Annotated[bool, Query(description="Only those that phases replay.")] = False,
+    suspects: Annotated[bool, Query(description="Also those with a suspect label.")] = True,
 ) -> Page[ImageInfo]:
     """A class's images, in the order of their ids."""
+    ranking = None if suspects else context.index.suspects.get()
 
     def read(state: State) -> Page[ImageInfo]:
         Catalog(state).existing(id)
         kept = live_exemplars(state)
+        suspicions = [each for each in ranking.suspicions if each.class_id == id] if ranking else []
+        left_out = {each.id for each in still_suspect(state, suspicions)}
         found: list[ImageInfo] = []
         after, wanted = cursor, limit + 1
         # The class also lists the images of batches that are set aside, which fill no page.
         while len(found) <= limit and (digests := state.class_images(id).page(after, wanted)):
             after, wanted = digests[-1], 4 * wanted
+            digests = [digest for digest in digests if digest not in left_out]
             if exemplars:
                 digests = [digest for digest in digests if digest in kept]
             images = describe_images(state, state.images.many(digests), kept)
@@ -110,6 +138,13 @@ def list_images(
         return Page(items=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
     return context.index.read(read)
+
+
+def _edited(context: Context, id: int, effect: Effect | Preview) -> EditedClass | Preview:
+    if isinstance(effect, Preview):
+        return effect
+    follow_up(context)
+    return EditedClass(**dict(get_class(context, id)), effect=effect)
 
 
 def _describe(state: State, live: Assessment | None, found: list[ImageClass]) -> list[ClassInfo]:

@@ -1,17 +1,26 @@
 """What only the console asks for. These routes change with it, and are no part of the API."""
 
+from typing import Annotated
+
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from everclass_core.api.answers import Page
-from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.jobs import queue
-from everclass_core.index.transactions.schema import State, Transaction
-from everclass_core.index.versions.live import remap
+from everclass_core.index.stores.erasures import Erasures
+from everclass_core.index.transactions.schema import State
+from everclass_core.index.versions.influence import influence_of
+from everclass_core.index.versions.retention import versions_of_jobs
 from everclass_core.records.catalog import Skipped
+from everclass_core.records.jobs import JobWarning
+from everclass_core.records.keys import Role
+from everclass_core.records.record import Record
+from everclass_core.records.review import ImageIds
 from everclass_serving.context import Ctx
+from everclass_serving.http.roles import caller_of
 from everclass_serving.routes.classify import read_images
-from everclass_serving.routes.common import Limit, Number, Paged
+from everclass_serving.routes.common import LISTING, Limit, Number, Paged
+from everclass_serving.uploads.staging import UPLOAD_ID, Staging
+from everclass_serving.views.job_warnings import Warnings
 from everclass_serving.views.thumbnails import thumbnail
 from everclass_serving.views.version_rows import VersionRow, version_rows
 
@@ -19,6 +28,71 @@ router = APIRouter(prefix="/v1/console")
 
 _DECODING = CapacityLimiter(1)  # a large photo takes hundreds of megabytes
 _MAX_VERSIONS_IN_A_PAGE = 50  # each may have a thousand classes to parse
+
+
+class Access(Record):
+    key: str | None
+    role: Role | None
+    owner: bool
+    classifier: str
+
+
+class Changes(Record):
+    """Counts that rise when what the console shows may have gone out of date."""
+
+    log: int
+    revision: int
+    erasures: int
+    erased: list[str]  # since the count that was sent
+
+
+class Derived(Record):
+    """The kept versions that may derive from an erased image."""
+
+    versions: list[int]
+    retirable: list[int]
+    needs_rebuild: bool
+
+
+@router.get("/caller")
+async def get_caller(request: Request, context: Ctx) -> Access:
+    caller = caller_of(request.scope)
+    return Access(
+        key=caller.name,
+        role=caller.role,
+        owner=caller.is_owner,
+        classifier=context.settings.namespace,
+    )
+
+
+@router.get("/changes")
+def get_changes(context: Ctx, erasures: Annotated[int | None, Query(ge=0)] = None) -> Changes:
+    def read(state: State) -> Changes:
+        count = len(stored := Erasures(state))
+        since = stored.records.many(range((count if erasures is None else erasures) + 1, count + 1))
+        erased = [each.image for each in since.values()]
+        return Changes(log=len(state.log), revision=state.revision(), erasures=count, erased=erased)
+
+    return context.index.read(read)
+
+
+@router.post("/gone")
+def list_gone(context: Ctx, body: ImageIds) -> list[str]:
+    """Those of the images that are no longer kept for review."""
+    kept = context.index.review.many(body.images)
+    return [each for each in body.images if each not in kept]
+
+
+@router.post("/uploads")
+async def stage_upload(request: Request, context: Ctx) -> str:
+    """Keeps a body for `POST /v1/batches?staged=ID`, so that a preview costs no second sending."""
+    return await Staging(context).receive(request)
+
+
+@router.delete("/uploads/{id}")
+def discard_upload(context: Ctx, id: Annotated[str, Path(pattern=UPLOAD_ID)]) -> str:
+    Staging(context).discard(id)
+    return id
 
 
 @router.post("/thumbnail")
@@ -38,18 +112,33 @@ def list_versions(context: Ctx, paging: Paged) -> Page[VersionRow]:
     return Page(items=version_rows(context.index, numbers[:_MAX_VERSIONS_IN_A_PAGE]), next=cursor)
 
 
-@router.get("/batches/{id}/losses")
-def list_losses(context: Ctx, id: Number) -> list[str]:
-    """The live classes that withdrawing the batch would take away."""
+@router.get("/derived", dependencies=[LISTING])
+def get_derived(context: Ctx) -> Derived:
+    def read(state: State) -> Derived:
+        influence, live = influence_of(state), state.current.get()
+        versions = {*influence.trained, *influence.fitted}
+        return Derived(
+            versions=sorted(versions),
+            retirable=sorted(versions - {live or 0} - versions_of_jobs(state)),
+            needs_rebuild=live in influence.trained,
+        )
 
-    def without_it(tx: Transaction) -> list[str]:
-        queue.set_aside(tx, id)
-        if (live := tx.live_version()) is None:
-            return []
-        left = {each.id for each in remap(live, Catalog(tx)).classes}
-        return [each.label for each in live.classes if each.id not in left]
+    return context.index.read(read)
 
-    return context.index.read(without_it)
+
+@router.get("/warnings")
+def list_warnings(context: Ctx, paging: Paged) -> Page[tuple[int, list[JobWarning]]]:
+    """For each job, the warnings whose cause has not been cured."""
+    live = context.assessor.live()
+
+    def read(state: State) -> Page[tuple[int, list[JobWarning]]]:
+        (jobs, cursor), warnings = (
+            paging.of(state.jobs),
+            Warnings(state, live.readiness if live else {}),
+        )
+        return Page(items=[(job.id, warnings.standing(job)) for job in jobs], next=cursor)
+
+    return context.index.read(read)
 
 
 @router.get("/batches/{id}/duplicates")

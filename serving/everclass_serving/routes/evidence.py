@@ -43,12 +43,17 @@ async def compare_models(
     version: Number,
     afterwards: BackgroundTasks,
     against: Annotated[int | None, Query(ge=1, description="Else the live version.")] = None,
+    without: Annotated[
+        list[int] | None, Query(description="Ids of classes that `version` is not to answer.")
+    ] = None,
 ) -> Evidence:
     """Two versions on the held-out images, and their disagreement on kept traffic."""
 
     def compare() -> Evidence:
         other = against or context.index.current.get() or version
-        return context.examiner.on_held_out(context.examiner.labelled([version, other]))
+        return context.examiner.on_held_out(
+            context.examiner.labelled([version, other], without or ())
+        )
 
     afterwards.add_task(return_freed_memory)
     return await to_thread.run_sync(compare, limiter=_ONE_AT_A_TIME)

@@ -4,9 +4,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic_core import from_json, to_json
 
-from everclass_core.api.answers import ModelInfo, Outputs, Page, Promoted
+from everclass_core.api.answers import ModelInfo, Outputs, Page
+from everclass_core.api.edits import Switched, Versions
 from everclass_core.errors import Conflict, NotFound
-from everclass_core.index.actions import promotion
+from everclass_core.index.actions import edits, promotion
 from everclass_core.index.actions.metadata import metadata_of
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.history import kept_version
@@ -14,6 +15,7 @@ from everclass_core.records.scores import Breakdown
 from everclass_core.records.versions import Version
 from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, follow_up
+from everclass_serving.routes.previews import DryRun
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +33,12 @@ WantedOutputs = Annotated[
     ),
 ]
 InInt8 = Annotated[bool, Query(description="Its int8 variant, which only ONNX Runtime runs.")]
-DryRun = Annotated[bool, Query(description="Only say what would change.")]
 Expect = Annotated[
-    int | None,
+    str | None,
     Query(
-        ge=0, description="A dry run's `replaces`. If that is no longer live, the answer is 409."
+        pattern="^[0-9]{1,18}(-[0-9a-f]{16})?$",
+        description="A dry run's `expect`, or just the version that must be live. If that no "
+        "longer holds, the answer is 409.",
     ),
 ]
 
@@ -75,16 +78,22 @@ def get_current_model(context: Ctx) -> ModelInfo:
 @router.post("/rollback")
 def roll_back(
     context: Ctx, actor: Actor, dry_run: DryRun = False, expect: Expect = None
-) -> Promoted:
+) -> Switched:
     """Return to the last version that was live without the latest batch, which is set aside."""
     switch = promotion.roll_back(context.index, actor, expected=expect, dry_run=True)
     if not dry_run:
         context.switcher.check_loads(switch.target)
         # Were another version live by now, the target and the batch lost would be others too.
-        assert switch.before is not None
-        switch = promotion.roll_back(context.index, actor, expected=switch.before.id)
+        switch = promotion.roll_back(context.index, actor, expected=switch.fingerprint)
         follow_up(context)
     return _describe_switch(context.index, switch, dry_run)
+
+
+@router.post("/retire")
+def retire_models(context: Ctx, actor: Actor, body: Versions) -> Versions:
+    """Give up the weights of versions that are not in use, so that none can go live again."""
+    edits.retire_versions(context.index, body.versions, actor)
+    return body
 
 
 @router.get("/{version}")
@@ -121,7 +130,7 @@ def export_model(
 @router.post("/{version}/promote")
 def promote_model(
     context: Ctx, actor: Actor, version: Number, dry_run: DryRun = False, expect: Expect = None
-) -> Promoted:
+) -> Switched:
     """Make a version live, without the gate. Learned batches that it lacks are set aside."""
     if not dry_run:
         context.switcher.check_loads(kept_version(context.index, version))
@@ -144,11 +153,11 @@ def _in_int8(index: Index, version: Version) -> Version:
     raise Conflict("no_variant", f"Version {version.id} has no int8 variant to export. {why}")
 
 
-def _describe_switch(index: Index, switch: promotion.Switch, dry_run: bool) -> Promoted:
+def _describe_switch(index: Index, switch: promotion.Switch, dry_run: bool) -> Switched:
     before, after = switch.before, switch.after
     had = {each.id: each.label for each in before.classes} if before else {}
     has = {each.id: each.label for each in after.classes}
-    return Promoted(
+    return Switched(
         # A dry run's remapped copy was never stored, so it has the target's number and scores.
         **dict(_describe(index, after.but(id=switch.target.id) if dry_run else after)),
         dry_run=dry_run,
@@ -158,6 +167,9 @@ def _describe_switch(index: Index, switch: promotion.Switch, dry_run: bool) -> P
         restored_batches=switch.restored,
         replaces=before.id if before else 0,
         effect=None if dry_run else switch.effect,
+        stopped_jobs=switch.stopped_jobs,
+        resumed_jobs=switch.resumed_jobs,
+        expect=switch.fingerprint,
     )
 
 

@@ -80,7 +80,8 @@ def _is_unready(context: Context, label: str) -> bool:
 
 @router.post("/dismiss")
 def dismiss_images(context: Ctx, actor: Actor, body: ImageIds) -> Dismissed:
-    """Delete kept images without teaching them."""
+    """Delete kept images without teaching them. The same files are not kept again."""
+    context.index.review.bar(*context.index.review.many(body.images))
     if count := context.review.forget(body.images):
         context.index.transact(lambda tx: record(tx, actor, "dismiss", f"Kept images: {count}"))
     return Dismissed(dismissed=count)

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,7 +10,7 @@ from everclass_core.api.receipts import ClassCount, LabelSource, UploadWarning
 from everclass_core.errors import Invalid, TooLarge
 from everclass_core.imaging.decoding import decode
 from everclass_core.index.catalog.arrivals import Upload
-from everclass_core.labels import ByLabel, clean_label, label_identity
+from everclass_core.labels import ByLabel, clean_label, label_identity, label_look
 from everclass_core.records.catalog import Skipped
 from everclass_core.settings import Settings
 from everclass_serving.uploads.archives import PackedFile
@@ -22,6 +22,11 @@ from everclass_serving.uploads.storing import Sink, Writer, shared_memory
 from everclass_serving.uploads.text import Decoder
 
 _MAX_WARNINGS_OF_A_KIND = 3
+_SPELLED = (
+    "merged_labels",
+    "Labels that differ only in case, spacing or unseen characters are one class",
+)
+_FORMER = "former_labels", "A class's former label still reaches it"
 
 
 class Intake:
@@ -36,8 +41,11 @@ class Intake:
         self._settings, self._options = settings, ReadingOptions(label, **options)
         self._blobs, self._decoder = blobs, Decoder(self._options.encoding)
 
-    def take(self, read_parts: ReadParts, classes: Iterable[str] = ()) -> None:
-        """Reads twice, so that any refusal comes before any writing. `classes` are those in use."""
+    def take(self, read_parts: ReadParts, classes: Mapping[str, str] | None = None) -> None:
+        """Reads twice, so that any refusal comes before any writing.
+
+        `classes` gives the label of the class that each known label or alias reaches.
+        """
         needs_labels = self._options.label is None
         contents = Contents(self._settings, read_parts, self._decoder, with_documents=needs_labels)
         try:
@@ -52,7 +60,7 @@ class Intake:
                 if paths and layout.understood.isdisjoint(paths):
                     self._take(paths, entry, layout, writer)
         self.sources = layout.sources
-        self.warnings, doubts = self._decoder.warnings, layout.doubts + self._merge(classes)
+        self.warnings, doubts = self._decoder.warnings, layout.doubts + self._merge(classes or {})
         for code, message in dict.fromkeys(doubts):
             if sum(each.code == code for each in self.warnings) < _MAX_WARNINGS_OF_A_KIND:
                 self.warnings.append(UploadWarning(code=code, message=message))
@@ -63,15 +71,21 @@ class Intake:
         labels = sorted(set(self._spellings.values()), key=label_identity)
         return [ClassCount(label=x, train=counts[x, False], test=counts[x, True]) for x in labels]
 
-    def _merge(self, classes: Iterable[str]) -> Doubts:
+    def _merge(self, classes: Mapping[str, str]) -> Doubts:
         """Finds each label's class, and names the labels that are spelled another way."""
-        known = ByLabel({label: label for label in classes})
+        known = ByLabel(dict(classes))
         labels = dict.fromkeys(each.label for each in self.uploads)
         self._spellings = {label: known.setdefault(label, label) for label in labels}
-        merged = [f"{x!r} as {label!r}" for x, label in self._spellings.items() if x != label]
-        cause = "Labels that differ only in case, spacing or unseen characters are one class"
-        shown = ", ".join(merged[:20]) + f" and {len(merged) - 20} more" * (len(merged) > 20)
-        return [("merged_labels", f"{cause}. These were read: {shown}.")] if merged else []
+        read: dict[tuple[str, str], list[str]] = {_SPELLED: [], _FORMER: []}
+        for given, label in self._spellings.items():
+            if given != label:
+                cause = _SPELLED if label_look(given) == label_look(label) else _FORMER
+                read[cause].append(f"{given!r} as {label!r}")
+        return [
+            (code, f"{cause}. These were read: {_some_of(pairs)}.")
+            for (code, cause), pairs in read.items()
+            if pairs
+        ]
 
     def _take(
         self, paths: list[PurePosixPath], entry: PackedFile, layout: Layout, writer: Writer
@@ -102,3 +116,7 @@ class Intake:
         for path, label in zip(paths, labels, strict=True):
             is_test = path in layout.tests
             self.uploads.append(Upload(str(path), sys.intern(label), digest, entry.size, is_test))
+
+
+def _some_of(items: list[str]) -> str:
+    return ", ".join(items[:20]) + f" and {len(items) - 20} more" * (len(items) > 20)

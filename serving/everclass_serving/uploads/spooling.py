@@ -1,9 +1,9 @@
-"""Files without a name, so that not even a kill leaves anything of a request on disk."""
+"""Requests on disk. Unless it is staged, a file has no name, so not even a kill leaves it."""
 
 import os
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Self
@@ -13,20 +13,37 @@ from fastapi.concurrency import run_in_threadpool
 
 from everclass_core.blobs.files import digest_of
 from everclass_core.errors import Unavailable
+from everclass_core.process.leftovers import scratch_folder
 from everclass_core.settings import Settings
 from everclass_serving.http.admission import limited_stream
 
+STAGED = "staged-"
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Deletes the staged uploads of processes that were killed."""
+    with suppress(OSError), scratch_folder(STAGED, folder):
+        pass
+
 
 @asynccontextmanager
-async def spooled(request: Request, settings: Settings, folder: Path) -> AsyncIterator[IO[bytes]]:
+async def spooled(
+    request: Request, settings: Settings, folder: Path, named: str | None = None
+) -> AsyncIterator[IO[bytes]]:
     """An upload's body."""
     limit = settings.max_upload_bytes
     stream = limited_stream(request, limit, "EVERCLASS_MAX_UPLOAD_BYTES", on_disk=True)
+    with writing(), (folder / named).open("w+b") if named else TemporaryFile(dir=folder) as spool:
+        async for chunk in stream:
+            await run_in_threadpool(spool.write, chunk)
+        yield spool
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Explains a failure of the work folder's disk."""
     try:
-        with TemporaryFile(dir=folder) as spool:
-            async for chunk in stream:
-                await run_in_threadpool(spool.write, chunk)
-            yield spool
+        yield
     except OSError as error:
         raise Unavailable(
             "disk_failed",

@@ -1,44 +1,45 @@
 """An operator's edits of classes, images and batches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from everclass_core.api.answers import Effect
-from everclass_core.errors import Conflict, Invalid
-from everclass_core.index.actions.effects import conclude
+from everclass_core.api.edits import Preview
+from everclass_core.errors import Conflict, Invalid, NotFound
 from everclass_core.index.actions.metadata import put_metadata
+from everclass_core.index.actions.previews import AT_ONCE, Change, Terms, edit, images
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import queue
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.transactions.schema import Transaction
+from everclass_core.index.versions import retention
 from everclass_core.labels import label_identity, label_look
 from everclass_core.records.catalog import ImageClass
 
 
-def _edit(index: Index, actor: str, action: str, change: Callable[[Transaction], str]) -> Effect:
-    """Runs and logs an edit. `change` edits the catalog and says what it did."""
-
-    def operation(tx: Transaction) -> Effect:
-        tx.raise_revision()
-        return conclude(tx, actor, action, change(tx), before=tx.current.get())
-
-    return index.transact(operation)
-
-
-def rename_class(index: Index, class_id: int, label: str, actor: str) -> Effect:
-    def change(tx: Transaction) -> str:
+def rename_class(
+    index: Index, class_id: int, label: str, actor: str, terms: Terms = AT_ONCE
+) -> Effect | Preview:
+    def change(tx: Transaction) -> Change:
         catalog, identity = Catalog(tx), label_identity(label)
         renamed = catalog.existing(class_id)
         owner, detail = (
             catalog.by_identity().get(identity, renamed),
             f"{renamed.label!r} to {label!r}",
         )
+        losses = []
         if owner != renamed and label_look(owner.label) != label_look(label):
-            _put(tx, owner.but(aliases=_without(owner.aliases, identity)))
+            _put(tx, owner.but(aliases=_without(owner.aliases, label)))
+            detail += f", which was an alias of {owner.label!r}"
+            losses.append(
+                f"{label!r} is a former name of {owner.label!r}. Uploads and feedback under it "
+                "will reach this class instead."
+            )
         elif owner != renamed and not catalog.has_images(owner.id):
             # A retry may bring that class back, and must not then mix it into this one.
             _put(tx, owner := owner.but(label=_free_label(catalog, owner)))
             detail += f"; the unused class of that name is now {owner.label!r}"
+            losses.append(f"The unused class of that name will be called {owner.label!r}.")
         elif owner != renamed:
             raise Conflict(
                 "label_taken",
@@ -46,58 +47,112 @@ def rename_class(index: Index, class_id: int, label: str, actor: str) -> Effect:
                 f'merge the two (`everclass classes merge`, or POST {{"into": {owner.id}}} to '
                 f"/v1/classes/{class_id}/merge).",
             )
-        aliases = _without((*renamed.aliases, renamed.label), identity)
+        aliases = _without((*renamed.aliases, renamed.label), label)
         _put(tx, renamed.but(label=label, aliases=aliases))
-        return detail
+        return Change(detail, losses)
 
-    return _edit(index, actor, "rename", change)
+    return edit(index, actor, "rename", change, terms)
 
 
-def merge_classes(index: Index, class_id: int, into: int, actor: str) -> Effect:
-    def change(tx: Transaction) -> str:
+def remove_alias(
+    index: Index, class_id: int, alias: str, actor: str, terms: Terms = AT_ONCE
+) -> Effect | Preview:
+    def change(tx: Transaction) -> Change:
+        owner = Catalog(tx).existing(class_id)
+        if (aliases := _without(owner.aliases, alias)) == owner.aliases:
+            advice = "see `everclass classes`"
+            raise NotFound("not_found", f"{owner.label!r} has no alias {alias!r}: {advice}.")
+        _put(tx, owner.but(aliases=aliases))
+        loss = (
+            f"Uploads under {alias!r} will make a new class, and no longer reach {owner.label!r}."
+        )
+        return Change(f"{alias!r} of {owner.label!r}", [loss])
+
+    return edit(index, actor, "remove-alias", change, terms)
+
+
+def merge_classes(
+    index: Index, class_id: int, into: int, actor: str, terms: Terms = AT_ONCE
+) -> Effect | Preview:
+    def change(tx: Transaction) -> Change:
         source, target = Catalog(tx).existing(class_id), Catalog(tx).existing(into)
         if source == target:
             raise Invalid("bad_request", "A class cannot be merged into itself: name another.")
         _put(tx, target.but(aliases=(*target.aliases, source.label, *source.aliases)))
         _put(tx, source.but(merged_into=target.id))
         _move_images(tx, source, target)
+        losses = [
+            f"{source.label!r} and {target.label!r} become one class for good: a rollback does "
+            "not part them."
+        ]
         if inherited := tx.metadata.find(source.id):
             own = tx.metadata.find(target.id) or inherited
             put_metadata(tx, {target.id: inherited.values | own.values})
-        return f"{source.label!r} into {target.label!r}"
+            if keys := [k for k, v in inherited.values.items() if own.values.get(k, v) != v]:
+                losses.append(f"{source.label!r} loses its metadata for {', '.join(keys)}.")
+        return Change(f"{source.label!r} into {target.label!r}", losses)
 
-    return _edit(index, actor, "merge", change)
+    return edit(index, actor, "merge", change, terms)
 
 
-def remove_class(index: Index, class_id: int, actor: str) -> Effect:
-    def change(tx: Transaction) -> str:
-        removed = Catalog(tx).existing(class_id)
+def remove_class(
+    index: Index, class_id: int, actor: str, terms: Terms = AT_ONCE
+) -> Effect | Preview:
+    def change(tx: Transaction) -> Change:
+        catalog = Catalog(tx)
+        removed = catalog.existing(class_id)
+        withdrawn = len(tx.class_images(class_id).all()) - catalog.image_counts()[class_id]
         _put(tx, removed.but(removed=True))
         _move_images(tx, removed, None)
-        return repr(removed.label)
+        loss = f"It has {images(withdrawn)} in batches that are set aside, which no retry restores."
+        return Change(repr(removed.label), [loss] * (withdrawn > 0))
 
-    return _edit(index, actor, "remove", change)
+    return edit(index, actor, "remove", change, terms)
 
 
-def relabel_image(index: Index, digest: str, label: str | None, actor: str) -> Effect:
+def relabel_image(
+    index: Index, digest: str, label: str | None, actor: str, terms: Terms = AT_ONCE
+) -> Effect | Preview:
     """Gives an image another label or, without one, deletes it."""
 
-    def operation(tx: Transaction) -> Effect:
-        tx.raise_revision()
+    def change(tx: Transaction) -> Change:
         image = Catalog(tx).stored_image(digest)
         target = None if label is None else Catalog(tx).known_class(label)
         classes = dict.fromkeys(image.class_by_batch, target.id) if target else {}
         edited = image.but(class_by_batch=classes, confirmed_as=target.id if target else None)
         put_images(tx, {digest: edited}, {digest: image})
-        action, ending = ("relabel", f" to {target.label!r}") if target else ("delete", "")
-        detail = f"{image.name} ({digest[:12]}){ending}"
-        return conclude(tx, actor, action, detail, tx.current.get(), image=digest, name=image.name)
+        detail = f"{image.name} ({digest[:12]})"
+        if target:
+            return Change(f"{detail} to {target.label!r}", [], digest, image.name)
+        former = tx.classes[image.class_by_batch[max(image.class_by_batch)]].label
+        loss = f"It is labelled {former!r}, and can come back only by a new upload."
+        return Change(detail, [loss], digest, image.name)
 
-    return index.transact(operation)
+    return edit(index, actor, "delete" if label is None else "relabel", change, terms)
 
 
-def withdraw_batch(index: Index, batch: int, actor: str) -> Effect:
-    def change(tx: Transaction) -> str:
+def retire_versions(index: Index, numbers: Iterable[int], actor: str) -> None:
+    """Gives up versions, whose weights a worker then deletes."""
+    wanted = set(numbers)
+
+    def operation(tx: Transaction) -> None:
+        needed = {tx.current.get(), *retention.versions_of_jobs(tx)}
+        for number in sorted(wanted):
+            if tx.versions[number].id in needed:
+                raise Conflict(
+                    "version_in_use",
+                    f"Version {number} is live, on trial or an unfinished job's, so none was "
+                    "retired: leave it out.",
+                )
+        retention.retire(tx, wanted, actor)
+
+    index.transact(operation)
+
+
+def withdraw_batch(
+    index: Index, batch: int, actor: str, terms: Terms = AT_ONCE
+) -> Effect | Preview:
+    def change(tx: Transaction) -> Change:
         if tx.batches[batch].pruned:
             raise Conflict(
                 "pruned",
@@ -105,9 +160,9 @@ def withdraw_batch(index: Index, batch: int, actor: str) -> Effect:
                 "place: roll back, or remove its classes.",
             )
         queue.set_aside(tx, batch)
-        return f"Batch {batch}"
+        return Change(f"Batch {batch}")
 
-    return _edit(index, actor, "withdraw", change)
+    return edit(index, actor, "withdraw", change, terms)
 
 
 def _put(tx: Transaction, changed: ImageClass) -> None:
@@ -131,5 +186,5 @@ def _free_label(catalog: Catalog, displaced: ImageClass) -> str:
     return label
 
 
-def _without(labels: Iterable[str], identity: str) -> tuple[str, ...]:
-    return tuple(label for label in labels if label_identity(label) != identity)
+def _without(labels: Iterable[str], unwanted: str) -> tuple[str, ...]:
+    return tuple(label for label in labels if label_look(label) != label_look(unwanted))

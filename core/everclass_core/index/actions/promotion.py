@@ -1,11 +1,12 @@
 """Promoting a version by hand, and rolling back. Both skip the gate, and both have a preview."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from everclass_core.api.answers import Effect
 from everclass_core.errors import Conflict
 from everclass_core.index.actions.effects import conclude, describe_effect
+from everclass_core.index.actions.previews import Terms, cancelled
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.jobs import events, queue
 from everclass_core.index.log import once_live
@@ -26,12 +27,19 @@ class Switch:
     set_aside: list[int]
     restored: list[int]
     effect: Effect
+    stopped_jobs: list[int]
+    resumed_jobs: list[int]
+    fingerprint: str = ""
+
+
+Expected = int | str | None
+"""The version that must be live, of which 0 stands for none; or a dry run's fingerprint."""
 
 
 def promote(
-    index: Index, version: int, actor: str, *, expected: int | None = None, dry_run: bool = False
+    index: Index, version: int, actor: str, *, expected: Expected = None, dry_run: bool = False
 ) -> Switch:
-    """Makes a version live. With `expected`, that one must be live now; 0 stands for none."""
+    """Makes a version live."""
 
     def operation(tx: Transaction) -> Switch:
         target = kept_version(tx, version)
@@ -41,7 +49,7 @@ def promote(
 
 
 def roll_back(
-    index: Index, actor: str, *, expected: int | None = None, dry_run: bool = False
+    index: Index, actor: str, *, expected: Expected = None, dry_run: bool = False
 ) -> Switch:
     """Makes the previous version live. It brings back no batch that was set aside."""
 
@@ -52,18 +60,24 @@ def roll_back(
 
 
 def _run(
-    index: Index, operation: Callable[[Transaction], Switch], expected: int | None, dry_run: bool
+    index: Index, operation: Callable[[Transaction], Switch], expected: Expected, dry_run: bool
 ) -> Switch:
+    number, is_fingerprint, _ = str(expected).partition("-")
+    terms = Terms(dry_run, str(expected) if is_fingerprint else None)
+
     def guarded(tx: Transaction) -> Switch:
-        if expected not in (None, live := tx.current.get() or 0):
+        live = tx.current.get() or 0
+        if expected is not None and int(number) != live:
             raise Conflict(
                 "live_changed",
-                f"The live version is {live or 'none'}, not {expected or 'none'} as expected, so "
-                "nothing was changed: preview it again.",
+                f"The live version is {live or 'none'}, not {int(number) or 'none'} as expected, "
+                "so nothing was changed: preview it again.",
             )
-        return operation(tx)
+        done = operation(tx)
+        outcome = done.target.id, done.after.classes, done.set_aside, done.restored
+        return replace(done, fingerprint=terms.agree(*outcome, prefix=f"{live}-"))
 
-    return index.read(guarded) if dry_run else index.transact(guarded)
+    return terms.run(index, guarded)
 
 
 def _batches_to_restore(state: State, target: Version) -> list[int]:
@@ -89,10 +103,12 @@ def _switch(
 ) -> Switch:
     catalog, before, base = Catalog(tx), tx.live_version(), tx.bases[target.base]
     if before == target:
-        return Switch(before, target, target, [], [], describe_effect(tx, target.id))
+        return Switch(before, target, target, [], [], describe_effect(tx, target.id), [], [])
     covered = catalog.with_repeats(target.covers)
     had = catalog.in_use(catalog.with_repeats(before.covers if before else []))
     dropped = [batch for batch in had if batch not in covered]
+    unfinished = [job.id for job in queue.unfinished_jobs(tx)]
+    cut_short = [job for batch in restored if (job := tx.jobs[tx.batches[batch].job]).cut_short]
     for batch in dropped:
         queue.set_aside(tx, batch)
     working = tx.working_base(before)
@@ -110,7 +126,12 @@ def _switch(
         made = job.full.version if job.rebuild and job.full else None
         if made and tx.versions[made].base == base.id:
             queue.intervene(tx, job.id, events.WentLive(after.id, absorbed=True, frozen=False))
+    resumed = cancelled(tx, [job.id for job in cut_short])  # those that the version has not learned
+    for number in resumed:
+        queue.apply(tx, number, events.Requeued(covered=True))
 
     detail = f"Version {target.id}" + (f", in place of {before.id}" if before else "")
     effect = conclude(tx, actor, action, detail, before.id if before else None)
-    return Switch(before, target, after, dropped, restored, effect)
+    return Switch(
+        before, target, after, dropped, restored, effect, cancelled(tx, unfinished), resumed
+    )

@@ -1,9 +1,10 @@
 """Taking an upload into the catalog."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from everclass_core.errors import Invalid
+from everclass_core.index.actions.previews import images
 from everclass_core.index.catalog.arrivals import Arrivals, Upload
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.senders import requested_use
@@ -30,10 +31,12 @@ def add_batch(
     since: Mark | None = None,
     dry_run: bool = False,
     confirmed: bool = False,
+    inspect: Callable[[Batch, list[JobWarning]], None] | None = None,
 ) -> Batch:
     """Index the images, their new classes, the batch and its job, in one transaction.
 
     `confirmed` says that an operator has vouched for each label, and wants every image learned.
+    `inspect` sees the batch and its job's warnings before the commit, and may raise to refuse it.
     """
 
     def operation(tx: Transaction) -> Batch:
@@ -59,14 +62,17 @@ def add_batch(
         held_out = {} if confirmed else _draw_held_out(catalog, arrivals, tests)
         batch = arrivals.add_to(empty, held_out)
         if confirmed:
-            images = tx.images.many(arrivals.sent).items()
-            tx.images.put({k: i.but(confirmed_as=arrivals.sent[k][1].id) for k, i in images})
+            stored = tx.images.many(arrivals.sent).items()
+            tx.images.put({k: i.but(confirmed_as=arrivals.sent[k][1].id) for k, i in stored})
         if batch.held_out_by_class and not batch.training_by_class:
             tx.raise_revision()  # no version will be made for it, so the live one is scored again
         warnings = _warnings(catalog, arrivals, tests)
         queue.add(tx, Job(id=batch.job, batch=batch.id, warnings=warnings))
         record(tx, actor, "upload", f"Batch {batch.id} ({split}), images: {batch.accepted}")
-        return batch.but(skipped=all_skipped)
+        batch = batch.but(skipped=all_skipped)
+        if inspect:
+            inspect(batch, warnings)
+        return batch
 
     return index.read(operation) if dry_run else index.transact(operation)
 
@@ -74,7 +80,9 @@ def add_batch(
 def nothing_usable(skipped: Sequence[Skipped]) -> Invalid:
     shown = _some_of([f"{each.name}: {each.reason}" for each in skipped], "; ")
     advice = "Send a zip or tar with a folder for each class, or images with ?label=."
-    return Invalid("nothing_usable", f"The upload has no usable image. {shown or advice}")
+    refusal = Invalid("nothing_usable", f"The upload has no usable image. {shown or advice}")
+    refusal.details = {"skipped": [each.model_dump() for each in skipped]}
+    return refusal
 
 
 def _draw_held_out(
@@ -120,7 +128,7 @@ def _other_split(
     ]
     batches = _some_of([str(each) for each in sorted(set(earlier))])
     message = (
-        f"{_images(len(earlier))} came earlier under the other split, which holds. If that was a "
+        f"{images(len(earlier))} came earlier under the other split, which holds. If that was a "
         f"mistake, withdraw batch {batches}: this batch's split then applies."
     )
     return JobWarning(code="other_split", message=message) if earlier else None
@@ -162,13 +170,9 @@ def _trained_on(
         for image in map(arrivals.stored.__getitem__, returning)
     )
     message = (
-        f"A phase has trained on {_images(count)} of this batch: scores flatter until a rebuild."
+        f"A phase has trained on {images(count)} of this batch: scores flatter until a rebuild."
     )
     return JobWarning(code="trained_on", message=message) if count else None
-
-
-def _images(count: int) -> str:
-    return f"{count} image" if count == 1 else f"{count} images"
 
 
 def _some_of(names: list[str], separator: str = ", ") -> str:

@@ -113,9 +113,10 @@ def _apply(job: Job, event: Event) -> Transition:
         case events.Cancelled(covered):
             return Transition(_cancelled(job), "head-only" if covered else "aside")
         case events.SetAside():
-            return Transition(_cancelled(job) if job.is_undecided else job, "aside")
+            stopped = _cancelled(job).but(cut_short=job.state in UNFINISHED_STATES)
+            return Transition(stopped if job.is_undecided else job, "aside")
         case events.Restored():
-            return Transition(_not_held(job), "head-only")
+            return Transition(_not_held(job).but(cut_short=False), "head-only")
         case events.Resumed(covered):
             again = job.but(state="queued", attempts=0, progress=0)
             held_back = _is_held_back(job.quick) and not covered

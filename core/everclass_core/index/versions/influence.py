@@ -19,8 +19,11 @@ class Influence:
     fitted: list[int]  # their head is older than the erasure, and covers that batch
 
 
-def influence_of(state: State, digest: str) -> Influence:
-    erasures = [each for each in Erasures(state).records.all() if each.image == digest]
+def influence_of(state: State, digest: str | None = None) -> Influence:
+    """That of one erased image, or of them all."""
+    erasures = [each for each in Erasures(state).records.all() if digest in (None, each.image)]
+    if not erasures:
+        return Influence([], [])
     bases, versions = {base.id: base for base in state.bases.all()}, kept_versions(state)
     evaluations = state.evaluations.many(each.id for each in versions)
 

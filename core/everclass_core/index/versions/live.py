@@ -1,5 +1,7 @@
 """Making a version live. Renamed, merged and removed classes need no new head, only new rows."""
 
+from collections.abc import Callable
+
 from everclass_core.errors import Conflict
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.transactions.schema import Transaction
@@ -10,18 +12,23 @@ from everclass_core.records.versions import Origin, Version, VersionClass
 
 def remap(version: Version, catalog: Catalog) -> Version:
     """Gives `version` today's classes and batches. A class goes with its last training image."""
-    catalog.classes.all()  # one read, in place of one for each class
     covers = catalog.remaining(version.covers)
     taught = catalog.taught_classes(covers)
+    return remap_classes(version, catalog, taught.__contains__).but(covers=covers)
+
+
+def remap_classes(version: Version, catalog: Catalog, stays: Callable[[int], bool]) -> Version:
+    """Applies today's renames, merges and removals, and drops the classes that do not stay."""
+    catalog.classes.all()  # one read, in place of one for each class
     steps = {each.id: each.step for each in version.classes}
     classes: dict[int, VersionClass] = {}
     for each in version.classes:
-        if (heir := catalog.successor(each.id)) is not None and heir in taught:
+        if (heir := catalog.successor(each.id)) is not None and stays(heir):
             label, step = catalog.classes[heir].label, steps.get(heir, each.step)
             classes.setdefault(heir, VersionClass(id=heir, label=label, step=step))
     heirs = map(catalog.successor, version.rows)
     rows = [heir if heir in classes else None for heir in heirs]
-    return version.but(covers=covers, classes=list(classes.values()), rows=rows)
+    return version.but(classes=list(classes.values()), rows=rows)
 
 
 def carry_over(evaluation: Evaluation, version: Version, remapped: Version) -> Evaluation:
