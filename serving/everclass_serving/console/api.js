@@ -6,15 +6,21 @@ export const KEY = "everclass-api-key";
 
 const POLL_TIMEOUT_MS = 20_000;
 const MAX_PAGE = 1000;
+const TRIES_WHEN_BUSY = 5;
 
-const failure = (code, message, status = 0) => Object.assign(new Error(message), { code, status });
+const failure = (code, message, status = 0, details = {}) => Object.assign(new Error(message), details, { code, status });
 
 // `harmless` says that the request changes nothing, so a lost answer leaves no doubt.
-export async function call(method, route, { body, harmless = method === "GET", key = sessionStorage.getItem(KEY), ...options } = {}) {
+// A 429 means that nothing was done, so any request waits and is sent again.
+export async function call(method, route, { body, harmless = method === "GET", key = sessionStorage.getItem(KEY), tries = TRIES_WHEN_BUSY, ...options } = {}) {
   const stray = key?.match(/[^\x20-\x7e\xa0-\xff]/u);
   if (stray) throw failure("unauthorized", `A key cannot hold the character ${stray[0]} (${codePoint(stray[0])}). Copying from a document may have changed it.`, 401);
   const { request, ending } = await send(method, route, body, key, options);
   if (ending !== "load") throw await noAnswer(ending, body, harmless);
+  if (request.status === 429 && tries > 1) {
+    await new Promise((resolve) => setTimeout(resolve, 1000 * Math.min(Number(request.getResponseHeader("Retry-After")) || 1, 10)));
+    return call(method, route, { body, harmless, key, tries: tries - 1, ...options });
+  }
   if (request.status >= 400) throw await refusal(request, harmless);
   if (request.response === null) throw failure("unreadable", `The answer cannot be read: a proxy may have cut or replaced it.${doubt(harmless)}`);
   return request.response;
@@ -53,7 +59,7 @@ async function noAnswer(ending, body, harmless) {
 async function refusal({ response, status, statusText }, harmless) {
   const body = response instanceof Blob ? await new Response(response).json().catch(() => null) : response;
   if (status === 401) return failure("unauthorized", "The service refused the key.", status);
-  if (body?.error?.message) return failure(body.error.code, body.error.message, status);
+  if (body?.error?.message) return failure(body.error.code, body.error.message, status, body.error);
   return failure("unexplained", `The service, or a proxy before it, answered ${`${status} ${statusText}`.trim()}.${status >= 500 ? doubt(harmless) : ""}`, status);
 }
 
@@ -66,7 +72,7 @@ export function cached(route) {
   if (!answers.has(route)) {
     const answer = get(route);
     answers.set(route, answer);
-    answer.catch(() => answers.delete(route));
+    answer.catch(({ status }) => status === 404 || answers.delete(route));
   }
   return answers.get(route);
 }
@@ -80,7 +86,7 @@ export const pages = (route, read = cached) => async (limit) => {
     const page = await read(`${route}${route.includes("?") ? "&" : "?"}limit=${Math.min(limit - items.length, MAX_PAGE)}${from}`);
     items.push(...page.items);
     if (!page.next || items.length >= limit) return { ...page, items };
-    from = `&cursor=${page.next}`;
+    from = `&cursor=${encodeURIComponent(page.next)}`;
   }
 };
 

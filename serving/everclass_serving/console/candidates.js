@@ -5,11 +5,13 @@ import { call, get } from "./api.js";
 import { classWithId } from "./catalog.js";
 import { button, byId, el, fill, oneAtATime } from "./dom.js";
 import { samples, tickable, withArrowKeys } from "./pictures.js";
+import { SETTLING_MS } from "./pointer.js";
 import { count, note, quoted } from "./words.js";
 
 export const TONES = { ready: "good", unproven: "warn", weak: "bad" };
 const IN_A_ROUND = 6;
-const DOUBLE_PRESS_MS = 700;
+
+export const slots = Object.fromEntries(["after-upload", "after-review", "for-class"].map((id) => [id, byId(id)]));
 
 let isOn = false;
 let asking = null; // the classes to come, the card, and whether it shows a round
@@ -26,9 +28,9 @@ export function askAbout(ids, slot, insists) {
   asking?.card.remove();
   asking = ids.length ? { ids, card: el("form.card", { tabIndex: -1 }), insists, rounds: 0 } : null;
   if (!asking) return;
-  fill(byId(slot), asking.card);
+  fill(slots[slot], asking.card);
   show(asking, note("busy", "Looking for more of it in the kept images."));
-  asking.card.scrollIntoView({ block: "nearest" });
+  if (slot !== "after-review") asking.card.scrollIntoView({ block: "nearest" }); // that one takes the place of its group
   advance(asking);
   return asking.card;
 }
@@ -72,7 +74,7 @@ function show(own, content) {
 }
 
 function showRound(own, item, { items, readiness }) {
-  const grid = withArrowKeys(el(".thumbs", { role: "group", ariaLabel: "Images: arrows move, space ticks" }, items.map(({ id }, at) => tickable(id, at, false, "large"))));
+  const grid = withArrowKeys(el(".thumbs", { role: "group", ariaLabel: "Images: arrows move, space ticks, plus enlarges" }, items.map(({ id }, at) => tickable(id, at, false, "large"))));
   const chosen = (checked) => [...grid.querySelectorAll("input")].filter((box) => box.checked === checked).map((box) => box.value);
   const submit = el("button.primary");
   const shownAt = Date.now();
@@ -85,12 +87,12 @@ function showRound(own, item, { items, readiness }) {
     } finally {
       Object.assign(own, { inRound: false, insists: false, rounds: own.rounds + 1 });
       if (own.card.contains(document.activeElement)) own.card.focus({ preventScroll: true });
-      own.card.style.minHeight = `${own.card.offsetHeight}px`; // or a second click would hit what lies below
+      own.card.style.minHeight = `${own.card.offsetHeight}px`; // so that the page does not jump between rounds
       show(own, note("busy", "Ranking again."));
     }
   }));
   // The second half of a double press must not answer a round that nobody has seen.
-  own.card.onsubmit = (event) => (own.rounds && !chosen(true).length && Date.now() - shownAt < DOUBLE_PRESS_MS ? event.preventDefault() : send(event));
+  own.card.onsubmit = (event) => (own.rounds && !chosen(true).length && Date.now() - shownAt < SETTLING_MS ? event.preventDefault() : send(event));
   grid.oninput = () => {
     const yes = chosen(true).length;
     submit.textContent = yes ? `Teach ${count(yes, "image")}${yes < items.length ? ", not the rest" : ""}` : "None of these";

@@ -1,40 +1,45 @@
 // Editing classes.
 
-import { act, ask } from "./acting.js";
+import { act, ask, askFirst, lossesOf, previewed, unlessItLoses } from "./acting.js";
 import { href } from "./address.js";
-import { call, save } from "./api.js";
-import { classCalled, labelHint } from "./catalog.js";
+import { call, get, save } from "./api.js";
+import { classCalled, classes, labelHint } from "./catalog.js";
 import { button, el, field } from "./dom.js";
+import { namesOf } from "./list.js";
 import { samples, sideBySide } from "./pictures.js";
 import { queryOf, settled } from "./reading.js";
 import { count, quoted, valueText } from "./words.js";
 
 const caption = (item) => [el("strong", item.label), " ", el("span.muted.whole", count(item.images, "image"))];
 
+const asItIs = ({ id }) => get(`classes/${id}`);
+
 export const photosOfBoth = (one, other, many) => sideBySide(...[one, other].map((item) => [caption(item), samples(item.id, item.label, { many })]));
 
 export const rename = (item) => act(() => {
   const input = el("input", { value: item.label, required: true });
-  async function run() {
-    const done = await call("PATCH", `classes/${item.id}`, { body: { label: input.value } });
-    return `${quoted(item.label)} is now ${quoted(done.label)}. ${done.effect.message}`;
-  }
+  const run = () => unlessItLoses(
+    previewed("PATCH", `classes/${item.id}`, { label: input.value }),
+    (plan) => ({ title: `Rename ${quoted(item.label)} to ${quoted(input.value)}?`, body: lossesOf(plan), text: "Rename" }),
+    (done) => `${quoted(item.label)} is now ${quoted(done.label)}. ${done.effect.message}`);
   return ask({ title: `Rename ${quoted(item.label)}`, body: field("New label", input), choices: [{ text: "Rename", run }] });
 });
+
+export const removeAlias = (item, alias) => act(() => askFirst(
+  previewed("DELETE", `classes/${item.id}/aliases?${new URLSearchParams({ alias })}`),
+  (plan) => ({ title: `Remove the alias ${quoted(alias)}?`, body: lossesOf(plan), text: "Remove" }),
+  (done) => `${quoted(alias)} no longer reaches ${quoted(done.label)}.`));
 
 // Without a target, it asks for one first.
 export const merge = (source, given) => act(async () => {
   const target = given ?? (await chooseTarget(source));
-  async function run() {
-    const done = await call("POST", `classes/${source.id}/merge`, { body: { into: target.id } });
-    if (!given) location.replace(href("classes", target.id));
-    return `${quoted(source.label)} is merged into ${quoted(target.label)}. ${done.effect.message}`;
+  async function question(plan) {
+    const [from, into] = await Promise.all([source, target].map(asItIs));
+    return { title: `Merge ${quoted(from.label)} into ${quoted(into.label)}?`, body: [lossesOf(plan), photosOfBoth(from, into, 8)], wide: true, text: "Merge" };
   }
-  return target && ask({
-    title: `Merge ${quoted(source.label)} into ${quoted(target.label)}?`,
-    body: [el("p", "They become one class for good: a rollback does not part them."), photosOfBoth(source, target, 8)],
-    wide: true,
-    choices: [{ text: "Merge", danger: true, run }],
+  return target && askFirst(previewed("POST", `classes/${source.id}/merge`, { into: target.id }), question, (done) => {
+    if (!given) location.replace(href("classes", target.id));
+    return `${quoted(source.label)} is merged into ${quoted(done.label)}. ${done.effect.message}`;
   });
 });
 
@@ -49,21 +54,26 @@ function chooseTarget(source) {
   return ask({ title: `Merge ${quoted(source.label)} into`, body: [field("The other class", input), labelHint(input)], choices: [{ text: "Next", run }] });
 }
 
-export const remove = (item) => act(() => {
-  async function run() {
-    const done = await call("DELETE", `classes/${item.id}`);
-    location.replace(href("classes"));
-    return `${quoted(item.label)} is removed. ${done.effect.message}`;
-  }
-  return ask({
-    title: `Remove ${quoted(item.label)}?`,
+export const remove = (item) => act(() => askFirst(
+  previewed("DELETE", `classes/${item.id}`),
+  async (plan) => ({
+    title: `Remove ${quoted((await asItIs(item)).label)}?`,
     body: [
-      el("p", `It is no longer predicted, and its ${count(item.images, "image")} can come back only by a new upload. A trained backbone keeps what it learned until a rebuild.`),
+      lossesOf({ ...plan, lost_classes: [] }),
+      el("p", "It is no longer predicted, and its metadata and aliases go too. Only a new upload brings it back. A trained backbone keeps what it learned until a rebuild."),
       samples(item.id, item.label),
     ],
-    choices: [{ text: "Remove", danger: true, run }],
-  });
-});
+    text: "Remove",
+  }),
+  (done) => (location.replace(href("classes")), `${quoted(done.label)} is removed. ${done.effect.message}`)));
+
+// Sets just these keys, of which undefined deletes one, so that another tab's keys stay.
+async function changeMetadata(item, changes) {
+  const { metadata } = await asItIs(item);
+  await call("PATCH", `classes/${item.id}`, { body: { metadata: { ...metadata, ...changes } } });
+  const former = Object.fromEntries(Object.keys(changes).map((key) => [key, Object.hasOwn(metadata, key) ? metadata[key] : undefined]));
+  return { text: `The metadata of ${quoted(item.label)} is saved.`, undo: () => changeMetadata(item, former) };
+}
 
 export const editMetadata = (item) => act(() => {
   const input = (value, name) => el("input.grow", { value, ariaLabel: name, placeholder: name });
@@ -75,10 +85,8 @@ export const editMetadata = (item) => act(() => {
     if (keys.includes("")) throw new Error("A value has no key.");
     const twice = keys.find((key, at) => keys.indexOf(key) < at);
     if (twice) throw new Error(`The key ${quoted(twice)} is there twice.`);
-    // A value that was not touched keeps its type.
-    const pairs = typed.map(([key, value]) => [key, valueText(item.metadata[key]) === value ? item.metadata[key] : value]);
-    await call("PATCH", `classes/${item.id}`, { body: { metadata: Object.fromEntries(pairs) } });
-    return `The metadata of ${quoted(item.label)} is saved.`;
+    const deleted = Object.keys(item.metadata).filter((key) => !keys.includes(key)).map((key) => [key, undefined]);
+    return changeMetadata(item, Object.fromEntries([...deleted, ...typed.filter(([key, value]) => valueText(item.metadata[key]) !== value)]));
   }
   return ask({
     title: `Metadata of ${quoted(item.label)}`,
@@ -88,6 +96,13 @@ export const editMetadata = (item) => act(() => {
 });
 
 export const importMetadata = (file) => act(async () => {
+  const described = classes.filter((each) => Object.keys(each.metadata).length);
+  const agreed = !described.length || (await ask({
+    title: `Import ${file.name}?`,
+    body: [el("p", `Its cells replace the values of the same keys, and an empty cell deletes one. ${count(described.length, "class")} may lose values:`), namesOf(described.map((each) => each.label))],
+    choices: [{ text: "Import", danger: true, next: () => true }],
+  }));
+  if (!agreed) return null;
   const done = await settled((options) => call("POST", `metadata?${queryOf(options)}`, { body: file }), {}, ["encoding"]);
   return [`Set ${done.keys.join(", ")} for ${count(done.classes, "class")}.`, ...done.notes].join(" ");
 });

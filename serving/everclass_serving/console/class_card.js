@@ -4,8 +4,8 @@ import { address, amend } from "./address.js";
 import { pages } from "./api.js";
 import { askAbout, readinessNote } from "./candidates.js";
 import { classWithId } from "./catalog.js";
-import { editMetadata, merge, remove, rename } from "./class_actions.js";
-import { button, byId, el, fill, focus, show } from "./dom.js";
+import { editMetadata, merge, remove, removeAlias, rename } from "./class_actions.js";
+import { action, button, byId, el, fill, focus, show } from "./dom.js";
 import { editable } from "./image_actions.js";
 import { pagedList } from "./list.js";
 import { basis, count, metadataText, percent } from "./words.js";
@@ -41,9 +41,10 @@ export function drawCard(id, score) {
 const facts = (item, score) => [
   el("p.muted", count(item.images, "image"), score && ` · ${percent(score.value)} right of ${basis(score)}`),
   readinessNote(item.readiness),
-  item.aliases.length > 0 && el("p.muted.small", `Also reached as ${item.aliases.join(", ")}`),
+  item.aliases.length > 0 && el("p.chips.small", el("span.muted", "Also reached as"),
+    item.aliases.map((alias) => el("span.chip", alias, action("×", () => removeAlias(item, alias), "bare", `Remove the alias ${alias}`)))),
   metadataText(item.metadata) && el("p.small", metadataText(item.metadata)),
-  el(".row.wrap",
+  el(".row.wrap.manages",
     item.live && button("Find more", () => askAbout([item.id], "for-class", true).focus(), "small"),
     button("Rename", () => rename(item), "small"), button("Merge", () => merge(item), "small"),
     button("Edit metadata", () => editMetadata(item), "small"), button("Remove", () => remove(item), "small.bad")),

@@ -8,6 +8,7 @@ import { download, importMetadata } from "./class_actions.js";
 import { drawCard, focusCard } from "./class_card.js";
 import { bar, byId, el, focus, oneAtATime, pill } from "./dom.js";
 import { onFiles } from "./files.js";
+import { drawFound } from "./finding.js";
 import { editable } from "./image_actions.js";
 import { pagedList } from "./list.js";
 import { samples, sideBySide } from "./pictures.js";
@@ -53,7 +54,8 @@ export function enterClasses() {
   if (classes.length) drawList();
 }
 
-export async function drawClasses({ live }) {
+export async function drawClasses({ live, changes }) {
+  drawFound(changes);
   const none = { classes: [], confusions: [] };
   let problem = null;
   const breakdown = live ? await cached(`models/${live.version}/breakdown`).catch((failure) => ((problem = failure), none)) : none;
@@ -64,7 +66,7 @@ export async function drawClasses({ live }) {
     label: classWithId(pair.class_id)?.label ?? pair.label,
     taken_for: classWithId(pair.taken_for_id)?.label ?? pair.taken_for,
     score: scores.get(pair.class_id),
-  })));
+  })).filter((pair) => pair.label !== pair.taken_for));
   byId("confusions-cut").hidden = breakdown.confusions.length < MAX_CONFUSIONS;
   await drawList();
   if (problem) throw problem; // the classes can be managed without their scores

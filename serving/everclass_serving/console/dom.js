@@ -1,5 +1,7 @@
 // Building elements. Children that are strings become text nodes, so no label is ever markup.
 
+import { SETTLING_MS, steadily } from "./pointer.js";
+
 export const byId = (id) => document.getElementById(id);
 
 // As in el("a.muted", { href }, "text"). The properties may be left out.
@@ -24,7 +26,7 @@ export function show(id, data, draw) {
   const text = JSON.stringify([data]);
   if (drawnFrom.get(node) === text) return;
   drawnFrom.set(node, text);
-  fill(node, draw());
+  steadily(() => fill(node, draw()));
 }
 
 export function keepingFocus(host, change) {
@@ -63,9 +65,12 @@ export function oneAtATime(control, handler) {
     event.preventDefault();
     if (control.ariaDisabled === "true") return;
     control.ariaDisabled = "true";
+    // A second press of Enter counts as little as a second click.
+    const settled = event.type === "click" && !event.detail && new Promise((resolve) => setTimeout(resolve, SETTLING_MS));
     try {
       await handler(event);
     } finally {
+      await settled;
       control.ariaDisabled = null;
     }
   };
@@ -76,6 +81,16 @@ export function button(content, onclick, classes = "", name = null) {
   const node = el(`button.${classes}`, { type: "button", ariaLabel: name }, content);
   node.onclick = oneAtATime(node, onclick);
   return node;
+}
+
+// A button that changes something, which a key that only reads does not see.
+export const action = (content, onclick, classes = "", name = null) => button(content, onclick, `manages.${classes}`, name);
+
+// Boxes to tick, each [value, text]. `chosen()` gives the ticked values.
+export function ticks(legend, options, ticked) {
+  const boxes = options.map(([value]) => el("input", { type: "checkbox", value, checked: ticked.includes(value) }));
+  const chosen = () => boxes.filter((box) => box.checked).map((box) => box.value);
+  return el("fieldset", { chosen }, el("legend.small.muted", legend), options.map(([, text], at) => el("label.check", boxes[at], text)));
 }
 
 export function bar(fraction, tone = "") {

@@ -50,11 +50,17 @@ const gallery = (title, examples, total, figure) => examples.length > 0 && [
   el("h3", examples.length < total ? `${title}: the first ${number(examples.length)} of ${number(total)}` : title),
   listOf(examples, {
     layout: "thumbs.captioned", step: 12, key: (_, at) => at,
-    row: (each) => el("figure", figure(each), el("figcaption.small", el("strong", each.label ?? each.other_answer), el(".muted", `→ ${each.answer}`))),
+    row: (each) => el("figure", figure(each), el("figcaption.small", caption(each))),
   }),
 ];
 
-const picture = (example, otherwise) => (example.thumbnail ? givenPicture(example.thumbnail, example.name, "large") : otherwise(example.id, example.name, "large"));
+// The true label, and whichever answer differs from it.
+const caption = ({ label, answer, other_answer: other }) => [
+  el("strong", label ?? other),
+  el(".muted", label === answer ? `right; was ${other}` : `→ ${answer}`),
+];
+
+const picture = (example, otherwise) => (example.thumbnail ? givenPicture(example, "large") : otherwise(example.id, example.name, "large"));
 
 const storedFigure = (example) => button(picture(example, thumbnail), () => editImage(example.id), "picture", `Correct ${example.name}`);
 

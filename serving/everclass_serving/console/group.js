@@ -1,6 +1,6 @@
 // One group as a form: untick strays, type a name, teach. Only images that are shown are taught.
 
-import { act, ask } from "./acting.js";
+import { act } from "./acting.js";
 import { labelHint } from "./catalog.js";
 import { button, el, oneAtATime, pill } from "./dom.js";
 import { dismissKept, teachKept } from "./image_actions.js";
@@ -9,31 +9,42 @@ import { samples, tickable, withArrowKeys } from "./pictures.js";
 import { count } from "./words.js";
 
 export function groupForm(group) {
-  const grid = pagedList({ layout: "thumbs", step: 48, row: (id, at) => tickable(id, at, true), onDrawn: update });
-  Object.assign(grid.body, { role: "group", ariaLabel: "Images: arrows move, space unticks" });
-  const boxes = () => [...grid.body.querySelectorAll("input")];
-  const ticked = () => boxes().filter((box) => box.checked).map((box) => box.value);
+  const grid = pagedList({ layout: "thumbs", step: 48, key: (id) => id, row: (id, at) => tickable(id, at, true, "large"), onDrawn: update });
+  Object.assign(grid.body, { role: "group", ariaLabel: "Images: arrows move, space unticks, plus enlarges" });
+  const chosen = (checked) => [...grid.body.querySelectorAll("input")].filter((box) => box.checked === checked).map((box) => box.value);
+  const title = el("h2.grow");
   const name = el("input.grow", { type: "text", required: true, placeholder: "Name, new or known", ariaLabel: "Name of the group" });
   const teach = el("button.primary");
-  const dismiss = button("Dismiss", () => act(() => ask({
-    title: `Dismiss ${count(ticked().length, "image")}?`,
-    body: el("p", "They are deleted without being taught."),
-    choices: [{ text: "Dismiss", danger: true, run: () => finish(dismissKept(ticked())) }],
-  })));
-  const form = el("form.card.group", { group },
-    el(".row.wrap.heading", el("h2.grow", count(group.images.length, "image")), group.likely_new ? pill("Likely a new class", "warn") : pill("Perhaps a known class")),
+  const dismiss = button("Dismiss", () => act(() => {
+    const unticked = new Set(chosen(false));
+    return finish(dismissKept(images.filter((id) => !unticked.has(id))));
+  }));
+  const form = el("form.card.group", { group, leaveOut },
+    el(".row.wrap.heading", title, group.likely_new ? pill("Likely a new class", "warn") : pill("Perhaps a known class")),
     el(".beside", grid.node, el(".nearest", el(".muted.small", "Nearest known class"), el("strong", group.nearest_label), samples(group.nearest_class_id, group.nearest_label))),
-    el(".row.wrap", name, teach, dismiss),
+    el(".row.wrap.manages", name, teach, dismiss),
     labelHint(name, "A new class."));
+  let { images } = group;
 
   function update() {
-    teach.textContent = `Teach ${count(ticked().length, "image")}`;
-    teach.disabled = dismiss.disabled = !ticked().length;
+    title.textContent = count(images.length, "image");
+    teach.textContent = `Teach ${count(chosen(true).length, "image")}`;
+    teach.disabled = !chosen(true).length;
+    dismiss.disabled = chosen(false).length === images.length;
   }
 
+  // For images that were taught, dismissed or erased elsewhere while the form was in use.
+  function leaveOut(gone) {
+    images = images.filter((id) => !gone.has(id));
+    if (!images.length) form.dataset.done = true;
+    grid.show(images);
+  }
+
+  // The form stays as it is meanwhile, whatever is regrouped.
   async function finish(request) {
-    const done = await request;
-    form.dataset.done = true;
+    form.dataset.busy = true;
+    const done = await request.finally(() => delete form.dataset.busy);
+    if (done) form.dataset.done = true;
     return done;
   }
 
@@ -42,7 +53,7 @@ export function groupForm(group) {
     form.dataset.touched = true;
     update();
   };
-  form.onsubmit = oneAtATime(teach, () => act(() => finish(teachKept(ticked(), name.value))));
-  grid.show(group.images);
+  form.onsubmit = oneAtATime(teach, () => act(() => finish(teachKept(chosen(true), name.value))));
+  grid.show(images);
   return form;
 }

@@ -1,11 +1,12 @@
 // Batches that are held because their labels look swapped.
 
-import { act } from "./acting.js";
+import { act, ask } from "./acting.js";
 import { call, pages } from "./api.js";
+import { requeue } from "./batches.js";
 import { classWithId } from "./catalog.js";
 import { button, byId, el } from "./dom.js";
-import { listOf, pagedList } from "./list.js";
-import { samples, sideBySide, thumbnail } from "./pictures.js";
+import { listOf, pagedList, tableOf } from "./list.js";
+import { enlargeable, samples, sideBySide, thumbnail } from "./pictures.js";
 import { count } from "./words.js";
 
 const list = pagedList({ layout: "column", step: 3, row: heldCard });
@@ -21,23 +22,30 @@ export async function heldBanner() {
 }
 
 function heldCard({ id, batch, disputes }) {
-  const answer = (text, route, done, classes) => button(text, () => act(async () => (await call("POST", route), `Batch ${batch} ${done}.`)), classes);
+  const send = (route, done) => async () => (await call("POST", route), `Batch ${batch} ${done}.`);
+  const relabel = () => ask({
+    title: `Relabel ${count(disputes.reduce((sum, each) => sum + each.count, 0), "photo")}?`,
+    body: [el("p", "They lose the labels that they were sent with."), tableOf(["Labelled", "Becomes", "Photos"], disputes.map((each) => [...labelsOf(each), each.count]))],
+    choices: [{ text: "Relabel", run: send(`held/${id}/relabel`, "is relabelled, and queued") }],
+  });
+  const setAside = async () => ({ text: await send(`jobs/${id}/cancel`, "is set aside")(), undo: () => requeue(id) });
   return el("article.card.held",
     el("h2", `Batch ${batch} is held`),
     el("p.muted", "Its photos look like other classes than their labels say. Nothing of it is learned until you decide."),
     listOf(disputes, { step: 4, row: disputeRow }),
-    el(".row.wrap.pager",
-      answer("Relabel as suggested", `held/${id}/relabel`, "is relabelled, and queued", "primary"),
-      answer("Labels are right", `held/${id}/confirm`, "is queued, with the given labels"),
-      answer("Set aside", `jobs/${id}/cancel`, "is set aside. You can retry it")));
+    el(".row.wrap.pager.manages",
+      button("Relabel as suggested", () => act(relabel), "primary"),
+      button("Labels are right", () => act(send(`held/${id}/confirm`, "is queued, with the given labels"))),
+      button("Set aside", () => act(setAside))));
 }
 
+const labelsOf = (dispute) => [classWithId(dispute.class_id)?.label ?? dispute.label, classWithId(dispute.suggested_class_id)?.label ?? dispute.suggested];
+
 function disputeRow(dispute) {
-  const given = classWithId(dispute.class_id)?.label ?? dispute.label;
-  const suggested = classWithId(dispute.suggested_class_id)?.label ?? dispute.suggested;
+  const [given, suggested] = labelsOf(dispute);
   const known = (classId, label) => [`Known as ${label}`, samples(classId, label, { many: 3, draw: (image, name) => thumbnail(image, name, "tiny") })];
   return el(".dispute",
     el("p", `${count(dispute.count, "photo")} labelled `, el("strong", given), `, but more like `, el("strong", suggested)),
-    listOf(dispute.images, { layout: "thumbs", step: 6, key: (image) => image, row: (image) => thumbnail(image, `Labelled ${given}`) }),
+    listOf(dispute.images, { layout: "thumbs", step: 6, key: (image) => image, row: (image) => enlargeable("images", image, `Labelled ${given}`) }),
     sideBySide(known(dispute.class_id, given), known(dispute.suggested_class_id, suggested)));
 }

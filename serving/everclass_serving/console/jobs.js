@@ -1,11 +1,11 @@
 // Jobs, with their progress and their warnings.
 
-import { act, refresh } from "./acting.js";
+import { act, ask, refresh } from "./acting.js";
 import { call, get, newest } from "./api.js";
 import { batchTitle, retry } from "./batches.js";
 import { classCalled } from "./catalog.js";
 import { merge, photosOfBoth } from "./class_actions.js";
-import { bar, button, byId, el, entry, fill, pill } from "./dom.js";
+import { action, bar, button, byId, el, entry, fill, pill } from "./dom.js";
 import { listOf, pagedList } from "./list.js";
 import { promote } from "./switching.js";
 import { message, note } from "./words.js";
@@ -23,19 +23,19 @@ byId("jobs").append(list.node);
 
 export const drawJobs = () => list.show(async (limit) => {
   // Each batch has a job, so the newest batches include those of as many jobs.
-  const [jobs, batches] = await Promise.all([newest("jobs", get)(limit), newest("batches")(limit)]);
+  const [jobs, batches, warnings] = await Promise.all([newest("jobs", get)(limit), newest("batches")(limit), newest("console/warnings")(limit)]);
+  const uncured = new Map(warnings.items);
   const titles = new Map(batches.items.map((batch) => [batch.id, batchTitle(batch)]));
   const items = jobs.items.map((job) => ({
     ...job,
     title: job.rebuild ? "Rebuild" : titles.get(job.batch) ?? `Batch ${job.batch}`,
-    warnings: job.warnings.map((warning) => standing(job, warning)).filter(Boolean),
+    warnings: (uncured.get(job.id) ?? job.warnings).map((warning) => standing(job, warning)).filter(Boolean),
   }));
   return { ...jobs, items };
 });
 
 function jobRow(job) {
   const waiting = [job.full, job.quick].find((made) => made?.outcome === "ready");
-  const cancel = () => act(async () => (await call("POST", `jobs/${job.id}/cancel`), `Job ${job.id} is cancelled. You can retry it.`));
   const progress = el("");
   const row = el(".job",
     entry([
@@ -44,16 +44,26 @@ function jobRow(job) {
       progress,
       job.plan && el(".muted.small", job.plan.reason),
     ], [
-      waiting && UNFINISHED.includes(job.state) && button("Promote", () => promote(waiting.version), "small"),
-      UNFINISHED.includes(job.state) && button("Cancel", cancel, "small"),
+      waiting && UNFINISHED.includes(job.state) && action("Promote", () => promote(waiting.version), "small"),
+      UNFINISHED.includes(job.state) && action("Cancel", () => cancel(job), "small"),
       job.held ? button("See the photos", () => (location.hash = "#review"), "small")
-        : ["failed", "rejected", "cancelled"].includes(job.state) && button("Retry", () => retry(job.id), "small"),
+        : ["failed", "rejected", "cancelled"].includes(job.state) && action("Retry", () => retry(job.id), "small"),
     ]),
     job.error && note(job.held ? "warn.small" : "bad.small", job.error),
     listOf(job.warnings, { layout: "notes", step: 2, row: warningNote }));
   row.update = (now) => fill(progress, now.state === "running" && bar(now.progress), el(".muted.small", details(now)));
   return row;
 }
+
+const cancel = (job) => act(() => ask({
+  title: `Cancel job ${job.id}?`,
+  body: [
+    el("p", `${job.title}.`),
+    el("p", "Its training so far is lost.", job.batch && " A quick version that it has made stays live. If it has none, its images are set aside.", " You can retry it."),
+  ],
+  choices: [{ text: "Cancel the job", danger: true, run: async () => (await call("POST", `jobs/${job.id}/cancel`), `Job ${job.id} is cancelled.`) }],
+  cancel: "Let it run",
+}));
 
 function details(job) {
   const words = { ready: UNFINISHED.includes(job.state) ? "waits to be promoted" : "was held back" };
@@ -64,12 +74,8 @@ function details(job) {
   return [...outcomes, gathering, job.stage, left].filter(Boolean).join(" · ");
 }
 
-// The warning with what it needs in order to be drawn, or null if it has been dealt with.
+// The warning with what it needs in order to be drawn, or null if it has been waved away.
 function standing(job, warning) {
-  if (warning.code === "no_such_class") return warning.labels.some((label) => classCalled(label)?.live === false) ? warning : null;
-  const state = warning.code.match(/^(weak|unproven)_class$/)?.[1];
-  const holds = ({ readiness } = {}) => readiness?.state === state && (warning.labels.length > 1 || warning.message.includes(readiness.message));
-  if (state) return warning.labels.map(classCalled).some(holds) ? warning : null;
   if (warning.code !== "look_alike") return warning;
   const [source, target] = [warning.label, warning.looks_like].map(classCalled);
   if (!source?.images || !target?.images || source === target) return null;
@@ -81,5 +87,5 @@ function warningNote({ message: text, source, target, dismissal }) {
   if (!source) return note("warn.small", text);
   const dismiss = () => (localStorage.setItem(dismissal, "yes"), refresh());
   return el(".note.warn.small", el("p", message(text)), photosOfBoth(source, target, 4),
-    el(".row.wrap.pager", button("Merge", () => merge(source, target), "small"), button("They differ", dismiss, "small")));
+    el(".row.wrap.pager.manages", button("Merge", () => merge(source, target), "small"), button("They differ", dismiss, "small")));
 }

@@ -1,6 +1,7 @@
 // The one paged list. It says how much it shows, and redraws only the rows that changed.
 
 import { button, el, fill, focus, keepingFocus } from "./dom.js";
+import { steadily } from "./pointer.js";
 import { note, number } from "./words.js";
 
 const MAX_AT_ONCE = 2000;
@@ -20,7 +21,7 @@ export function pagedList({ row, columns, layout = "rows", step = 10, empty = ""
     source = from;
     try {
       const page = Array.isArray(from) ? { items: from.slice(0, limit), next: from.length > limit, total: from.length } : await from(limit);
-      if (own === latest) keepingFocus(node, () => draw(page));
+      if (own === latest) node.isConnected ? steadily(() => keepingFocus(node, () => draw(page))) : draw(page);
       return page;
     } catch (failure) {
       if (own === latest && problem.dataset.cause !== failure.message) {
@@ -67,7 +68,7 @@ export function pagedList({ row, columns, layout = "rows", step = 10, empty = ""
     limit = to;
     await show();
     const added = body.children[before];
-    if (added) focus(added.querySelector(":scope > input") ?? added, { preventScroll: true });
+    if (added) focus(added.querySelector(":scope > label > input") ?? added, { preventScroll: true });
   }
 
   return { node, body, show, rewind: () => (limit = step) };

@@ -4,7 +4,9 @@ import { get, newest } from "./api.js";
 import { accuracyChart, columnsIn } from "./chart.js";
 import { byId, el, show } from "./dom.js";
 import { drawJobs } from "./jobs.js";
+import { offerQuestions } from "./questions.js";
 import { interval } from "./spot_checks.js";
+import { followEdits } from "./try.js";
 import { kindOf } from "./versions.js";
 import { basis, count, percent, someOf } from "./words.js";
 
@@ -16,12 +18,13 @@ export function startOverview() {
   new ResizeObserver(() => requestAnimationFrame(drawChart)).observe(byId("chart"));
 }
 
-export async function drawOverview({ live, status }) {
+export async function drawOverview({ live, status, changes }) {
+  followEdits(changes);
   byId("welcome").hidden = Boolean(live);
   byId("chart-card").hidden = byId("try-card").hidden = !live;
   const checked = live && status.review_size > 0 && (await get("spot-checks")).all;
   show("tiles", [live, status.pending, checked], () => live && tiles(live, status.pending, checked));
-  [versions] = await Promise.all([newest("console/versions")(VERSIONS_READ), drawJobs()]);
+  [versions] = await Promise.all([newest("console/versions")(VERSIONS_READ), drawJobs(), live && offerQuestions()]);
   drawChart();
 }
 

@@ -1,7 +1,9 @@
 // Thumbnails. They are fetched by script, since an <img> cannot send the key.
 
+import { ask } from "./acting.js";
 import { call, pages } from "./api.js";
-import { el, fill } from "./dom.js";
+import { onErased } from "./changes.js";
+import { button, el, fill } from "./dom.js";
 import { listOf } from "./list.js";
 
 const [AT_A_TIME, REMEMBERED, RETRY_MS] = [4, 600, 5000];
@@ -20,17 +22,21 @@ function fetchPicture(route) {
   return fetched.get(route);
 }
 
-export const forgetPictures = () => fetched.clear();
+onErased((ids) => {
+  fetched.clear();
+  for (const node of document.querySelectorAll(ids.map((id) => `.thumb[data-image="${id}"]`).join())) Object.assign(fill(node, "erased"), { ariaLabel: "Erased" });
+});
 
-async function decoded(blob) {
+export async function decoded(blob) {
   const image = el("img", { alt: "", src: URL.createObjectURL(blob) });
   await image.decode().finally(() => URL.revokeObjectURL(image.src));
   return image;
 }
 
 // It holds its place while `load` runs, and says why if no picture comes.
-function frame(load, name, size) {
+function frame(load, name, size, id = null) {
   const node = el(`span.thumb.${size}`, { role: "img", ariaLabel: name });
+  if (id) node.dataset.image = id;
   const attempt = () => load().then(
     (image) => Object.assign(fill(node, image), { title: "" }),
     (failure) => {
@@ -41,12 +47,24 @@ function frame(load, name, size) {
   return node;
 }
 
-const under = (route) => (id, name, size = "") => frame(() => fetchPicture(`${route}/${id}/thumbnail`).then(decoded), name, size);
+const under = (route) => (id, name, size = "") => frame(() => fetchPicture(`${route}/${id}/thumbnail`).then(decoded), name, size, id);
 
 export const [thumbnail, keptThumbnail] = ["images", "review"].map(under);
 
-export const tickable = (id, at, checked, size) =>
-  el("label.tick", el("input", { type: "checkbox", checked, value: id, tabIndex: at ? -1 : 0 }), keptThumbnail(id, `Image ${at + 1}`, size));
+// The file itself or, where the browser cannot show that, its thumbnail.
+function enlarge(route, id, name) {
+  const load = () => call("GET", `${route}/${id}/file`, { blob: true }).then(decoded).catch(() => fetchPicture(`${route}/${id}/thumbnail`).then(decoded));
+  return ask({ title: name, body: frame(load, name, "whole-photo", id), wide: true });
+}
+
+export const enlargeable = (route, id, name, size) => button(under(route)(id, name, size), () => enlarge(route, id, name), "picture.enlarges", `Enlarge ${name}`);
+
+export function tickable(id, at, checked, size) {
+  const [name, box] = [`Image ${at + 1}`, el("input", { type: "checkbox", checked, value: id, tabIndex: at ? -1 : 0 })];
+  const open = () => (box.focus({ preventScroll: true }), enlarge("review", id, name));
+  box.onkeydown = ({ key }) => void (key === "+" && open());
+  return el(".tick", el("label", box, keptThumbnail(id, name, size)), Object.assign(button("+", open, "zoom", `Enlarge image ${at + 1}`), { tabIndex: -1 }));
+}
 
 // Makes a grid of tickable pictures one stop for Tab, however many it has.
 export function withArrowKeys(grid) {
@@ -54,7 +72,7 @@ export function withArrowKeys(grid) {
   grid.addEventListener("focusin", ({ target }) => boxes().forEach((box) => (box.tabIndex = box === target ? 0 : -1)));
   grid.onkeydown = (event) => {
     const all = boxes();
-    const across = all.filter((box) => box.parentNode.offsetTop === all[0].parentNode.offsetTop).length;
+    const across = all.filter((box) => box.closest(".tick").offsetTop === all[0].closest(".tick").offsetTop).length;
     const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
     if (!step) return;
     event.preventDefault();
@@ -63,16 +81,25 @@ export function withArrowKeys(grid) {
   return grid;
 }
 
-export const givenPicture = (src, name, size = "") => frame(async () => el("img", { alt: "", src }), name, size);
+export const givenPicture = ({ id, name, thumbnail: src }, size = "") => frame(async () => el("img", { alt: "", src }), name, size, id);
+
+function cropped(image, [left, top, right, bottom]) {
+  const scale = 256 / Math.max(right - left, bottom - top);
+  const canvas = el("canvas", { width: Math.ceil(scale * (right - left)), height: Math.ceil(scale * (bottom - top)) });
+  canvas.getContext("2d").drawImage(image, -scale * left, -scale * top, scale * image.naturalWidth, scale * image.naturalHeight);
+  return canvas;
+}
 
 // The service reads formats that a browser does not, such as HEIC and TIFF.
-export const localPicture = (file, size = "") => frame(
-  () => decoded(file).catch(() => call("POST", "console/thumbnail", { body: file, blob: true, harmless: true }).then(decoded)), file.name, size);
+export const localPicture = (file, size = "", box = null) => frame(
+  () => decoded(file).then((image) => (box ? cropped(image, box) : image), () => call("POST", "console/thumbnail", { body: file, blob: true, harmless: true }).then(decoded)),
+  file.name, size);
 
-// A few of a class's images, as an illustration. `draw` makes each from its id and a name.
+// A few of a class's images, as an illustration, and so none whose label is suspect.
+// `draw` makes each from its id and a name.
 export function samples(classId, label, { many = 4, except = null, draw = thumbnail } = {}) {
   const some = async () => {
-    const { items } = await pages(`classes/${classId}/images`)(many + 1);
+    const { items } = await pages(`classes/${classId}/images?suspects=false`)(many + 1);
     return { items: items.filter((each) => each.id !== except).slice(0, many) };
   };
   return listOf(some, { layout: "thumbs", empty: "No image in use.", row: (image) => draw(image.id, `${label}: ${image.name}`) });

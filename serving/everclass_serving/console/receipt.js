@@ -29,11 +29,17 @@ export const remarks = ({ warnings, skipped, duplicates, duplicate_files: named 
   ], true),
 ];
 
+// A refusal, with every file that it rests on.
+export const refusalView = ({ message, skipped }) => (skipped?.length
+  ? [note("bad", "The upload has no usable image."), folded(`${count(skipped.length, "file")} skipped`, filesOf(skipped), true)]
+  : note("bad", message));
+
 export function preview(batch, { label }, files) {
   const folders = new Set(files.filter(([path]) => !/\/\./.test(path)).map(([path]) => path.split("/").slice(0, -1).join("/")));
   return [
     el("p", `${summary(batch, "to add")}.`),
-    batch.split === "test" && note("busy", "Test only: they score the model, and are never learned."),
+    batch.split === "test" && !batch.job_warnings.length && note("busy", "Test only: they score the model, and are never learned."),
+    batch.job_warnings.map((each) => note("warn", each.message)),
     label && (folders.size > 1
       ? note("warn", `The images lie in ${count(folders.size, "folder")}, but all get the one label ${quoted(label)}. If the folders are the classes, clear it under Options.`)
       : note("busy", `All get the label ${quoted(label)}.`)),

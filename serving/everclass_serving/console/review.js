@@ -2,24 +2,32 @@
 
 import { act } from "./acting.js";
 import { call, get, pages } from "./api.js";
+import { slots } from "./candidates.js";
+import { noLongerKept } from "./changes.js";
 import { button, byId, el } from "./dom.js";
 import { groupForm } from "./group.js";
 import { drawHeld } from "./held.js";
-import { deleteImage, editable, labelKept, relabel } from "./image_actions.js";
+import { asked, checkLabel, deleteImage, editable, labelKept, relabel } from "./image_actions.js";
 import { pagedList } from "./list.js";
 import { keptThumbnail, samples, sideBySide, thumbnail } from "./pictures.js";
 import { percent, quoted } from "./words.js";
 
+// The questions that follow teaching are a row of the list, where the taught group was.
+const ASKING = { images: ["asking"] };
+const askingSlot = Object.assign(slots["after-review"], { group: ASKING });
+
+let askingAt = 0;
 let isOn = false;
 let finished = 0; // forms, so that what is left of a group gets a fresh one
 
 const groups = pagedList({
-  layout: "column", step: 4, row: groupForm, key: (group) => group.images[0],
+  layout: "column", step: 4, row: (group) => (group === ASKING ? askingSlot : groupForm(group)), key: (group) => group.images[0],
   look: (group) => [group.images, group.likely_new, group.nearest_label, group.fresh],
   empty: (page) => (page.pending ? "The kept images wait to be grouped." : isOn && "No groups yet. They form as similar images that are unlike every class are classified."),
 });
 const kept = pagedList({ layout: "thumbs.captioned", step: 12, row: keptFigure, empty: "None is kept yet." });
 const suspects = pagedList({ step: 5, row: suspectRow, empty: (page) => (page.pending ? "The labels wait to be checked." : "No label is in doubt.") });
+askingSlot.remove();
 for (const [id, list] of Object.entries({ groups, kept, suspects })) byId(id).append(list.node);
 
 export async function drawReview({ status }) {
@@ -31,23 +39,29 @@ export async function drawReview({ status }) {
 }
 
 async function drawGroups() {
-  let moveOn = false;
+  let focusAt = -1;
   const page = await groups.show(async (limit) => {
-    const found = await pages("review/groups", get)(limit);
-    const forms = [...groups.body.children];
+    const isInUse = (form) => form !== askingSlot && !form.dataset.done && (form.dataset.touched || form.dataset.busy || form.contains(document.activeElement));
+    const watched = [...groups.body.children].filter(isInUse);
+    const [found, gone] = await Promise.all([pages("review/groups", get)(limit), noLongerKept(watched.flatMap((form) => form.group.images))]);
+    if (gone.size) for (const form of watched) form.leaveOut(gone);
+    const forms = [...groups.body.children].filter((form) => form !== askingSlot);
     const done = forms.filter((form) => form.dataset.done);
-    moveOn = done.some((form) => form.contains(document.activeElement));
+    if (done.length) askingAt = forms.indexOf(done[0]);
+    focusAt = forms.findIndex((form) => form.dataset.done && form.contains(document.activeElement));
     finished += done.length;
     const keep = (group) => forms.find((form) => !form.dataset.done && form.group.images[0] === group.images[0])?.group.fresh;
     const items = found.items.map((group) => ({ ...group, fresh: keep(group) ?? finished }));
     // A form in use stays as and where it is, although a worker may have regrouped its images.
-    const inUse = forms.filter((form) => !form.dataset.done && (form.dataset.touched || form.contains(document.activeElement)));
+    const inUse = forms.filter(isInUse);
     const taken = new Set(inUse.flatMap((form) => form.group.images));
     const others = items.filter((group) => !group.images.some((id) => taken.has(id)));
     for (const form of inUse) others.splice(forms.indexOf(form), 0, form.group);
+    if (askingSlot.firstChild) others.splice(askingAt, 0, ASKING);
     return { ...found, items: others };
   });
-  if (moveOn) groups.body.querySelector("input[type=text]")?.focus();
+  const names = [...groups.body.querySelectorAll(".group input[type=text]")];
+  if (focusAt >= 0) (names[focusAt] ?? names.at(-1))?.focus({ preventScroll: true });
   return page;
 }
 
@@ -58,7 +72,7 @@ function keptFigure(image) {
 }
 
 function suspectRow(item) {
-  const confirm = async () => (await call("POST", "suspects/confirm", { body: { images: [item.id] } }), `${item.name} is confirmed as ${quoted(item.label)}.`);
+  const confirm = async () => (await checkLabel(item), await call("POST", "suspects/confirm", { body: { images: [item.id] } }), `${item.name} is confirmed as ${quoted(item.label)}.`);
   const others = (classId, label) => [label, samples(classId, label, { many: 2, except: item.id, draw: (id, name) => thumbnail(id, name, "tiny") })];
   return el(".suspect",
     el(".result",
@@ -67,8 +81,8 @@ function suspectRow(item) {
         el("p", "Labelled ", el("strong", item.label), ", but looks like ", el("strong", item.suggested)),
         el("p.muted.small", `${item.name}, batch ${item.batch}`),
         sideBySide(others(item.class_id, item.label), others(item.suggested_class_id, item.suggested)))),
-    el(".row.wrap.pager",
-      button(`Relabel as ${item.suggested}`, () => act(() => relabel(item, item.suggested)), "small"),
+    el(".row.wrap.pager.manages",
+      button(`Relabel as ${item.suggested}`, () => act(async () => asked(await relabel(item, item.suggested))), "small"),
       button("Label is right", () => act(confirm), "small"),
       button("Delete", () => act(() => deleteImage(item)), "small.bad")));
 }

@@ -11,12 +11,12 @@ export function signIn(refusal) {
   const input = el("input", { type: "password", required: true, autocomplete: "current-password" });
   async function run() {
     const key = input.value.trim();
-    await call("GET", "status", { key }).catch((failure) => failure.code === "classify_only" || Promise.reject(failure));
+    await call("GET", "console/caller", { key }).catch((failure) => failure.code === "other_classifier" || Promise.reject(failure));
     sessionStorage.setItem(KEY, key);
   }
   return ask({
     title: "Sign in",
-    body: [hadKey && note("warn", refusal.message), el("p", "This service needs its API key. The tab keeps it until you sign out or close it."), field("API key", input)],
+    body: [hadKey && note("warn", refusal.message), el("p", "This service needs an API key. The tab keeps it until you sign out or close it."), field("API key", input)],
     choices: [{ text: "Sign in", run }],
     cancel: null,
   });

@@ -5,10 +5,10 @@ import { call, get } from "./api.js";
 import { labelHint } from "./catalog.js";
 import { button, byId, el, oneAtATime, show } from "./dom.js";
 import { dismissKept } from "./image_actions.js";
-import { keptThumbnail } from "./pictures.js";
+import { enlargeable } from "./pictures.js";
 import { count, percent, someOf } from "./words.js";
 
-const card = el("article.card", el("h2", "Spot checks"), el("", { id: "production" }), el("", { id: "spot-check" }));
+const card = el("article.card", el("h2", "Spot checks"), el("", { id: "production" }), el("", { id: "spot-check", className: "manages" }));
 byId("classify-card").parentElement.prepend(card);
 
 export const interval = (rate) => `of ${count(rate.n, "spot check")}, likely ${percent(rate.low)} to ${percent(rate.high)}`;
@@ -31,7 +31,7 @@ export async function drawSpotChecks({ live, status }) {
 function question({ id, name }) {
   const label = el("input.grow", { required: true, ariaLabel: "What the image shows", placeholder: "What is this?" });
   const submit = el("button.primary", "Check");
-  const form = el("form.feedback", keptThumbnail(id, name, "huge"), el(".row.wrap", label, submit, button("No class", () => act(() => dismissKept([id])))), labelHint(label));
+  const form = el("form.feedback", enlargeable("review", id, name, "huge"), el(".row.wrap", label, submit, button("No class", () => act(() => dismissKept([id])))), labelHint(label));
   form.onsubmit = oneAtATime(submit, () => act(async () => {
     const { correct, prediction, model_version: version } = await call("POST", `feedback?${new URLSearchParams({ image: id, label: label.value.trim(), spot_check: true })}`);
     return `Version ${version} ${correct ? "was right" : `said ${prediction.unknown ? "unknown" : prediction.label}`}.`;

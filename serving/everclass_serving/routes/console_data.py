@@ -55,13 +55,13 @@ class Derived(Record):
 
 
 @router.get("/caller")
-async def get_caller(request: Request, context: Ctx) -> Access:
+async def get_caller(request: Request) -> Access:
     caller = caller_of(request.scope)
     return Access(
         key=caller.name,
         role=caller.role,
         owner=caller.is_owner,
-        classifier=context.settings.namespace,
+        classifier=request.scope["classifier"],
     )
 
 
