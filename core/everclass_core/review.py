@@ -47,9 +47,9 @@ class Review:
         self._delete(evicted)
         return floor
 
-    def forget(self, ids: Collection[str]) -> int:
-        """Returns how many were kept."""
-        self._delete(removed := self.queue.remove(ids))
+    def forget(self, ids: Collection[str], *, taught: bool = False) -> int:
+        """Returns how many were kept. `taught` ones leave their embeddings to a worker."""
+        self._delete(removed := self.queue.remove(ids, taught=taught))
         return len(removed)
 
     def erase(self, id: str) -> None:

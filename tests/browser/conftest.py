@@ -8,23 +8,37 @@ from everclass_serving.inference import observer
 from tests.support.lanes import Lanes
 from tests.support.service import client_of_own_service
 
+# Only so that a broken test does not hang.
+PATIENCE_MS = int(os.environ.get("BROWSER_PATIENCE_MS", "120000"))
+
 
 @pytest.fixture(scope="module")
 def browser():
     program = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert program, "install chromium, or name it in CHROMIUM"
-    expect.set_options(timeout=120_000)  # only so that a broken test does not hang
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
 
-@pytest.fixture
-def page(browser):
+def _open(browser):
     page, faults = browser.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
+    page.set_default_timeout(PATIENCE_MS)
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def page(browser):
+    yield from _open(browser)
+
+
+@pytest.fixture
+def tab(browser):
+    """A second one, which shares nothing with the first."""
+    yield from _open(browser)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ def lanes(settings, monkeypatch):
     return lanes
 
 
-def test_held_batches_show_their_photos_and_take_one_click(page, client, lanes):
+def test_held_batches_show_their_photos_and_are_decided(page, client, lanes):
     client.rename_class("green", MARKUP)
     jobs = [lanes.upload(red=("green", 9)).job for _ in range(3)]
     lanes.learn_all()
@@ -30,6 +30,8 @@ def test_held_batches_show_their_photos_and_take_one_click(page, client, lanes):
     for left, choice in ((3, "Relabel as suggested"), (2, "Labels are right"), (1, "Set aside")):
         expect(cards).to_have_count(left)
         press(page, choice)
+        if left == 3:
+            press(page.locator("dialog"), "Relabel")
     expect(cards).to_have_count(0)
     assert [client.job(each).state for each in jobs] == ["queued", "queued", "cancelled"]
     assert [each.images for each in client.classes()] == [29, 29]

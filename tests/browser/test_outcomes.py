@@ -125,6 +125,7 @@ class TestEveryFailureShows:
         press(card, "Merge")
         page.get_by_label("The other class").fill("red")
         press(dialog, "Next")
+        expect(dialog).to_contain_text("become one class")
         with intercepted(page, "/merge", fault):
             press(dialog, "Merge")
             expect(page.get_by_text(BROKEN[fault])).to_be_visible()

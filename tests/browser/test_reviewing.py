@@ -8,19 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from everclass_core.blobs.files import digest_of
-from everclass_training.worker.upkeep.auditing import Auditor
-from everclass_training.worker.upkeep.grouping import Grouper
-from tests.support.browser import MARKUP, open_class, press
+from tests.support.browser import MARKUP, keep, open_class, press, suspect
 from tests.support.pictures import photos, shades, swatch, write_files
 from tests.support.service import client_of_own_service
 
 pytestmark = pytest.mark.browser
-
-
-def keep(client, settings, index, images):
-    client.classify(*images)
-    client.context.observer.flush()
-    Grouper(settings, index).regroup()
 
 
 def test_with_review_off_the_page_says_how_to_turn_it_on(page, lanes, settings):
@@ -29,9 +21,9 @@ def test_with_review_off_the_page_says_how_to_turn_it_on(page, lanes, settings):
         expect(page.get_by_text("EVERCLASS_REVIEW_SIZE=2000")).to_be_visible()
 
 
-def test_a_group_is_taught_from_the_keyboard(page, client, lanes, settings, index):
+def test_a_group_is_taught_from_the_keyboard(page, client, lanes):
     client.remove_class("blue")
-    keep(client, settings, index, shades("blue", range(500, 512)))
+    keep(client, shades("blue", range(500, 512)))
     (group,) = client.groups()
     page.goto(f"{client.url}/#review")
     form = page.locator("form.group").first
@@ -44,7 +36,7 @@ def test_a_group_is_taught_from_the_keyboard(page, client, lanes, settings, inde
         page.keyboard.press(key)
     page.keyboard.type(MARKUP)
     # Regrouping meanwhile undoes nothing that was unticked or typed.
-    keep(client, settings, index, [*shades("blue", range(512, 514)), *shades("yellow", range(9))])
+    keep(client, [*shades("blue", range(512, 514)), *shades("yellow", range(9))])
     expect(page.locator("form.group")).to_have_count(2)
     expect(form.get_by_role("button", name="Teach 11 images")).to_be_visible()
     page.keyboard.press("Enter")
@@ -55,16 +47,13 @@ def test_a_group_is_taught_from_the_keyboard(page, client, lanes, settings, inde
     assert lanes.answers("blue") == [MARKUP]
 
 
-def test_suspects_are_relabelled_confirmed_and_deleted_with_one_click(
-    page, client, lanes, settings, index
-):
-    client.upload(photos("red", range(300, 320)) | photos("red", range(300, 303), "blue"))
-    lanes.learn_all()
-    Auditor(settings, index).audit()
+def test_suspects_are_relabelled_confirmed_and_deleted(page, client, lanes):
+    suspect(client, lanes, 3)
     page.goto(f"{client.url}/#review")
     for left, choice in ((3, "Relabel as blue"), (2, "Label is right"), (1, "Delete")):
         expect(page.locator(".suspect")).to_have_count(left)
         press(page.locator("#suspects"), choice)
+    press(page.locator("dialog"), "Delete")
     expect(page.locator(".suspect")).to_have_count(0)
     assert [each.images for each in client.classes()] == [41, 20, 21]
 
@@ -131,6 +120,7 @@ def test_feedback_metadata_erasure_download_and_a_rebuilds_recipe(page, client, 
     page.locator("#metadata-input").set_input_files(
         write_files(tmp_path, {"m.csv": b"label,price\nred,2"}) / "m.csv"
     )
+    press(dialog, "Import")
     expect(outcome).to_contain_text("Set price for 1 class.")
 
     page.locator("#class-card .thumbs button").last.click()
@@ -163,9 +153,9 @@ def test_feedback_metadata_erasure_download_and_a_rebuilds_recipe(page, client, 
     assert client.jobs()[-1].rebuild.recipe == "small"
 
 
-def test_spot_checks_and_a_plain_floor_are_on_the_trust_page(page, client, lanes, settings, index):
+def test_spot_checks_and_a_plain_floor_are_on_the_trust_page(page, client, lanes):
     drawn = [each for each in shades("red", range(900, 1100)) if digest_of(each) < "0c"]
-    keep(client, settings, index, drawn[:2])
+    keep(client, drawn[:2])
     page.goto(f"{client.url}/#trust")
     page.get_by_label("What the image shows").fill("red")
     page.keyboard.press("Enter")

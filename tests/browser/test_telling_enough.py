@@ -7,16 +7,12 @@ from playwright.sync_api import expect
 
 from everclass_core.records.jobs import PhasePlan
 from everclass_core.records.scores import Accuracies, Accuracy
-from tests.support.browser import accept_preview, press
+from tests.support.browser import accept_preview, press, row_of
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, write_files
 from tests.support.service import client_of_own_service
 
 pytestmark = pytest.mark.browser
-
-
-def row_of(page, name):
-    return page.locator(".rows > *").filter(has=page.get_by_text(name, exact=True))
 
 
 class TestNothingIsCutOff:
@@ -99,7 +95,7 @@ class TestARowSaysEnough:
         page.goto(f"{client.url}/#history")
         expect(page.locator("#batches")).to_contain_text("40 images of red and green")
         press(row_of(page, "Batch 2"), "Withdraw")
-        expect(page.locator("dialog")).to_contain_text("The live model loses 1 class:navy")
+        expect(page.locator("dialog")).to_contain_text("The model loses 1 class:navy")
 
     def test_versions_say_why_they_are_not_live(self, page, client, lanes):
         lanes.upload(crimson=("red", 20), lime=("green", 20), navy=("blue", 20))

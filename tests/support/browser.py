@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from everclass_training.worker.upkeep.auditing import Auditor
+from everclass_training.worker.upkeep.grouping import Grouper
+from tests.support.pictures import photos
+
 PHONE = {"width": 390, "height": 844}
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -76,3 +80,53 @@ def held(page, pattern):
     arrived()
     routes[0].continue_()
     routes[0].request.response().finished()
+
+
+def double_click(page, button, apart_ms):
+    """Two clicks at one place, whatever is there by the second."""
+    button.scroll_into_view_if_needed()
+    box = button.bounding_box()
+    for count in (1, 2):
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        page.wait_for_timeout(apart_ms if count == 1 else 300)  # for the second to do its harm
+
+
+def poll(page):
+    """Has the console look now, as it does when its tab comes into view."""
+    with page.expect_response(re.compile("/v1/status")):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def row_of(page, name):
+    return page.locator(".rows > *").filter(has=page.get_by_text(name, exact=True))
+
+
+def try_photo(page, data, name="a.png"):
+    expect(page.locator("#try-drop")).to_be_visible()
+    drop(page, "#try-drop", {name: data})
+
+
+def keep(client, images):
+    """Sends traffic, and has a worker group it."""
+    client.classify(*images)
+    client.context.observer.flush()
+    Grouper(client.context.settings, client.context.index).regroup()
+
+
+def suspect(client, lanes, count):
+    """Stores that many blue photos as red, and has a worker find them."""
+    client.upload(photos("red", range(300, 320)) | photos("red", range(300, 300 + count), "blue"))
+    lanes.learn_all()
+    Auditor(client.context.settings, lanes.index).audit()
+
+
+def counts(client):
+    return {each.label: each.images for each in client.classes()}
+
+
+def sign_in(page, url, key):
+    page.goto(url)
+    page.get_by_label("API key").fill(key)
+    press(page.locator("dialog"), "Sign in")

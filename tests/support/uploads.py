@@ -42,7 +42,8 @@ def with_links(files, links, kind=tarfile.SYMTYPE):
 
 def read_archive(archive, label=None, settings=None, classes=(), **options):
     intake = Intake(settings or Settings(), None, label, **options)
-    intake.take(lambda: parts_of(io.BytesIO(archive), "", Path(tempfile.gettempdir())), classes)
+    known = {each: each for each in classes}
+    intake.take(lambda: parts_of(io.BytesIO(archive), "", Path(tempfile.gettempdir())), known)
     return intake
 
 

@@ -49,6 +49,9 @@ function enter() {
   if (page === "classes") enterClasses();
 }
 
+// The page is worth drawing without it.
+const optional = (request) => request.catch(() => null);
+
 // Resolves to whether work is under way. A round that a later one has overtaken draws nothing.
 async function poll(own) {
   if (!may("read")) {
@@ -62,7 +65,7 @@ async function poll(own) {
   if (own !== round) return false;
   if (happened !== seen) forgetAnswers();
   seen = happened;
-  const [latest, held, trial] = await Promise.all([status.live_version && get(`console/versions?cursor=${status.live_version}&limit=1`), heldBanner(), trialBanner(), loadClasses(), loadClassifiers()]);
+  const [latest, held, trial] = await Promise.all([status.live_version && get(`console/versions?cursor=${status.live_version}&limit=1`), heldBanner(), optional(trialBanner()), loadClasses(), optional(loadClassifiers())]);
   if (own !== round) return false;
   const live = latest?.items[0] ?? null;
   drawFrame(status, live, [page !== "review" && held, page !== "trust" && trial]);

@@ -6,10 +6,10 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from everclass_core.api.answers import Page
+from everclass_core.index.actions.edits import versions_in_use
 from everclass_core.index.stores.erasures import Erasures
 from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.influence import influence_of
-from everclass_core.index.versions.retention import versions_of_jobs
 from everclass_core.records.catalog import Skipped
 from everclass_core.records.jobs import JobWarning
 from everclass_core.records.keys import Role
@@ -119,7 +119,7 @@ def get_derived(context: Ctx) -> Derived:
         versions = {*influence.trained, *influence.fitted}
         return Derived(
             versions=sorted(versions),
-            retirable=sorted(versions - {live or 0} - versions_of_jobs(state)),
+            retirable=sorted(versions.difference(versions_in_use(state))),
             needs_rebuild=live in influence.trained,
         )
 

@@ -9,6 +9,7 @@ from everclass_core.api.edits import Switched, Versions
 from everclass_core.errors import Conflict, NotFound
 from everclass_core.index.actions import edits, promotion
 from everclass_core.index.actions.metadata import metadata_of
+from everclass_core.index.stores.review import embedding_space
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.history import kept_version
 from everclass_core.records.scores import Breakdown
@@ -199,6 +200,7 @@ def _describe_all(index: Index, versions: list[Version]) -> list[ModelInfo]:
             retired=version.id in retired,
             rejected=version.rejected,
             created_at=version.created_at,
+            embedding_space=embedding_space(version),
             variants=[variant.verdict] if variant else [],
         )
         for version, feedback, variant in zip(

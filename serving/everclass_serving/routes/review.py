@@ -66,7 +66,7 @@ def label_images(
         batch = add_batch(
             context.index, uploads, skipped, "train", actor, since=began, confirmed=confirmed
         )
-    context.review.forget([each.digest for each in uploads])
+    context.review.forget([each.digest for each in uploads], taught=True)
     afterwards.add_task(wake_worker, context.celery)
     return batch
 

@@ -11,7 +11,7 @@ from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.writes import put_images
 from everclass_core.index.jobs import queue
 from everclass_core.index.transactions.index import Index
-from everclass_core.index.transactions.schema import Transaction
+from everclass_core.index.transactions.schema import State, Transaction
 from everclass_core.index.versions import retention
 from everclass_core.labels import label_identity, label_look
 from everclass_core.records.catalog import ImageClass
@@ -131,12 +131,21 @@ def relabel_image(
     return edit(index, actor, "delete" if label is None else "relabel", change, terms)
 
 
+def versions_in_use(state: State) -> set[int | None]:
+    trial = state.running_trial()
+    return {
+        state.current.get(),
+        trial.version if trial else None,
+        *retention.versions_of_jobs(state),
+    }
+
+
 def retire_versions(index: Index, numbers: Iterable[int], actor: str) -> None:
     """Gives up versions, whose weights a worker then deletes."""
     wanted = set(numbers)
 
     def operation(tx: Transaction) -> None:
-        needed = {tx.current.get(), *retention.versions_of_jobs(tx)}
+        needed = versions_in_use(tx)
         for number in sorted(wanted):
             if tx.versions[number].id in needed:
                 raise Conflict(
