@@ -1,13 +1,14 @@
 """The console at 390 px, without a mouse, and under axe-core."""
 
+from functools import partial
+
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
 
 from everclass_training.worker.upkeep.auditing import Auditor
 from everclass_training.worker.upkeep.grouping import Grouper
-from tests.support.browser import PHONE, accept_preview, drop, open_class, press
+from tests.support.browser import PHONE, accept_preview, check_screen, drop, open_class, press
 from tests.support.pictures import COLOURS, encode, photos, shades, swatch
 
 pytestmark = pytest.mark.browser
@@ -89,18 +90,7 @@ def test_a_confusion_has_its_examples_after_a_rollback(page, client, lanes):
 
 
 def test_no_screen_overflows_or_has_a_serious_violation(page, client, lanes, settings, index):
-    def check(ready):
-        expect(page.locator(ready).first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-        for scheme in ("light", "dark"):
-            page.emulate_media(color_scheme=scheme)
-            found = Axe().run(page).response["violations"]
-            assert [
-                (ready, scheme, each["id"], [node["html"] for node in each["nodes"]])
-                for each in found
-                if each["impact"] in ("serious", "critical")
-            ] == []
-
+    check = partial(check_screen, page)
     client.upload(photos("red", range(300, 320)) | photos("red", range(300, 303), "blue"))
     lanes.upload("test", red=("green", 2))
     lanes.learn_all()

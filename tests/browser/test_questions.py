@@ -15,7 +15,9 @@ pytestmark = pytest.mark.browser
 
 def test_a_photo_is_asked_about_in_every_way(page, client, settings):
     name, classifiers = f"paints-{settings.namespace[:8]}", Classifiers(settings)
-    Lanes(classifiers.settings_of(classifiers.create(name, actor="test"))).learn(navy=("blue", 6), lime=("green", 6))
+    Lanes(classifiers.settings_of(classifiers.create(name, actor="test"))).learn(
+        navy=("blue", 6), lime=("green", 6)
+    )
     verdict, dialog = page.locator(".verdict"), page.locator("dialog")
     photo = Image.new("RGB", (400, 200), COLOURS["red"])
     photo.paste(COLOURS["blue"], (320, 0, 400, 200))

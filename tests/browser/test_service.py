@@ -7,7 +7,16 @@ from playwright.sync_api import expect
 from pydantic import SecretStr
 
 from everclass import Client
-from tests.support.browser import accept_preview, check_screen, drop, press, row_of, sign_in, suspect, try_photo
+from tests.support.browser import (
+    accept_preview,
+    check_screen,
+    drop,
+    press,
+    row_of,
+    sign_in,
+    suspect,
+    try_photo,
+)
 from tests.support.pictures import photos, swatch
 from tests.support.service import client_of_own_service
 
@@ -24,7 +33,11 @@ def client(lanes, settings, monkeypatch):
 
 
 def test_a_classifier_is_made_taught_chosen_and_deleted(page, tab, client, settings):
-    name, dialog, menu = f"leaves-{settings.namespace[:8]}", page.locator("dialog"), page.locator("#classifier")
+    name, dialog, menu = (
+        f"leaves-{settings.namespace[:8]}",
+        page.locator("dialog"),
+        page.locator("#classifier"),
+    )
     sign_in(page, f"{client.url}/#service", KEY)
     press(page, "New classifier")
     expect(menu).to_be_hidden()
@@ -70,7 +83,7 @@ def test_a_key_is_shown_once_logged_and_revoked(page, tab, client):
     expect(row_of(page, "office")).to_contain_text("manage")
     assert key not in page.content() + page.evaluate("JSON.stringify(sessionStorage)")
 
-    with Client(client.url, key) as office:
+    with Client(client.url, api_key=key) as office:
         office.rename_class("red", "crimson")
     sign_in(tab, f"{client.url}/#history", key)
     tab.get_by_text("Narrow it down").click()
@@ -102,7 +115,13 @@ def test_each_role_is_offered_only_what_it_may_do(page, client, lanes):
             expect(page.get_by_label("API key")).to_be_visible()
 
     offered = set()
-    for name, ready in ("review", ".suspect"), ("classes", "#class-images img"), ("trust", "#promise *"), ("history", "#log .rows > *"), ("overview", ".job"):
+    for name, ready in (
+        ("review", ".suspect"),
+        ("classes", "#class-images img"),
+        ("trust", "#promise *"),
+        ("history", "#log .rows > *"),
+        ("overview", ".job"),
+    ):
         page.goto(f"{client.url}/#{name}")
         expect(page.locator(ready).first).to_be_visible()
         offered |= set(page.locator("button:visible:not(.picture)").all_inner_texts())

@@ -4,6 +4,7 @@ import base64
 import re
 from contextlib import contextmanager
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from everclass_training.worker.upkeep.auditing import Auditor
@@ -130,3 +131,16 @@ def sign_in(page, url, key):
     page.goto(url)
     page.get_by_label("API key").fill(key)
     press(page.locator("dialog"), "Sign in")
+
+
+def check_screen(page, ready):
+    """Once `ready` shows, nothing overflows and axe-core finds no serious violation."""
+    expect(page.locator(ready).first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert [
+            (ready, scheme, each["id"], [node["html"] for node in each["nodes"]])
+            for each in Axe().run(page).response["violations"]
+            if each["impact"] in ("serious", "critical")
+        ] == []

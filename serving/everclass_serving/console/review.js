@@ -61,7 +61,9 @@ async function drawGroups() {
     return { ...found, items: others };
   });
   const names = [...groups.body.querySelectorAll(".group input[type=text]")];
-  if (focusAt >= 0) (names[focusAt] ?? names.at(-1))?.focus({ preventScroll: true });
+  if (focusAt < 0) return page;
+  (names[focusAt] ?? names.at(-1))?.focus({ preventScroll: true });
+  askingSlot.scrollIntoView({ block: "nearest" }); // it is shorter than the group, whose top may be out of view
   return page;
 }
 

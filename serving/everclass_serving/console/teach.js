@@ -2,8 +2,9 @@
 
 import { stored } from "./access.js";
 import { ask, isOutdated, outdatedNote, refresh } from "./acting.js";
+import { forgetAnswers } from "./api.js";
 import { followTeaching } from "./candidates.js";
-import { labelHint } from "./catalog.js";
+import { labelHint, loadClasses } from "./catalog.js";
 import { onErased } from "./changes.js";
 import { bar, button, byId, el, fill, folded } from "./dom.js";
 import { filesIn, onDrop, onFiles } from "./files.js";
@@ -57,7 +58,9 @@ async function upload(slot, pending, options, read) {
     const progress = el("", { ariaHidden: "true" }, bar(0));
     fill(slot, el(".note.busy", el("p", `${plan ? "Storing" : "Reading"} ${what}`), progress));
     const onProgress = (sent) => fill(progress, sent < 1 ? bar(sent) : el(".small", "Sent. The service is checking each image."));
-    return body.send(given, plan, onProgress).finally(() => fill(slot));
+    // A preview says which classes are new, so it needs them as they are now.
+    const withClasses = async (answer) => (plan || (forgetAnswers(), await loadClasses()), answer);
+    return body.send(given, plan, onProgress).then(withClasses).finally(() => fill(slot));
   }
 
   slot.className = "";

@@ -37,9 +37,9 @@ export async function drawTrust({ live, status, changes }) {
   byId("examine").hidden = byId("classify-card").hidden = !live;
   byId("nothing-to-examine").hidden = Boolean(live);
   if (live && address().page === "trust") offerVersions(versions, live.version);
-  await drawTrial(versions.items.filter((each) => each.state !== "retired"));
   const shown = compared;
   if (shown && (shown.revision !== revision || (await noLongerKept(shown.kept)).size) && shown === compared) compare();
+  await drawTrial(versions.items.filter((each) => each.state !== "retired"));
   return threshold.pending;
 }
 

@@ -201,12 +201,12 @@ def _describe_all(index: Index, versions: list[Version]) -> list[ModelInfo]:
             rejected=version.rejected,
             created_at=version.created_at,
             embedding_space=embedding_space(version),
-            variants=[variant.verdict] if variant else [],
+            variants=verdicts,
         )
-        for version, feedback, variant in zip(
+        for version, feedback, verdicts in zip(
             versions,
             index.traffic.feedback_accuracies(numbers),
-            index.variants.many(versions),
+            index.variants.verdicts(versions),
             strict=True,
         )
         if version.id in evaluations
