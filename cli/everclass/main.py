@@ -53,6 +53,7 @@ _PANELS: dict[str, Sequence[Callable[..., object]]] = {
         control.rebuild,
         control.cancel,
         control.retry,
+        control.retire,
     ],
     "Measure": [
         evidence.evaluate,
