@@ -13,6 +13,8 @@ from everclass_core.settings import Settings
 
 _context: ContextVar[Mapping[str, object] | None] = ContextVar("log_context", default=None)
 
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
 _OURS = ("everclass_core", "everclass_serving", "everclass_training")
 _WITH_OWN_HANDLERS = ("bentoml", "circus", "uvicorn.error")
 
@@ -32,6 +34,9 @@ def configure_logs(settings: Settings) -> None:
     handler.setFormatter(_Formatter(settings))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # No line shows these, and each request is logged. The logging HOWTO advises this.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     for library in map(logging.getLogger, _WITH_OWN_HANDLERS):
         library.handlers.clear()
         library.propagate = True
@@ -53,7 +58,7 @@ class _Formatter(logging.Formatter):
         fields = _context.get() or {}
         if self._as_json:
             entry = {"time": time, "level": level, "logger": record.name, "message": message}
-            return json.dumps({**entry, **fields}, ensure_ascii=False)
+            return _to_json({**entry, **fields})
         return " ".join(
             [time, level, message, *(f"{key}={value}" for key, value in fields.items())]
         )

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
 from everclass_core.blobs.files import digest_of
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _MIN_IMAGES_AT_A_TIME = 8
 _MAX_DECODED = 128  # images that wait to be run: several full batches
-_PATIENCE_SECONDS = 0.02  # of a batch, for photos that have arrived and are not yet decoded
+_PATIENCE_SECONDS = 0.01  # of a batch, for the next of the photos that are being decoded
 _MAX_SHADOWED = 64  # images that wait for a shadow; each MiB of their files counts as one more
 
 Outputs = list[list[ModelOutput]]
@@ -88,7 +89,8 @@ class InferenceQueue:
         self._waiting: dict[int, deque[_Photo]] = {}  # by the model's id(), the next in turn first
         self._for_cores: list[_Decoded] = []
         self._for_gpu: list[_Decoded] = []
-        self._batching = False
+        self._tasks: deque[Callable[[], None]] = deque()
+        self._working, self._batching = 0, False
         self._backlog = self._undecoded = self._shadowed = 0
 
     @classmethod
@@ -123,8 +125,7 @@ class InferenceQueue:
             self._undecoded += len(photos)
             for photo in photos:
                 self._waiting.setdefault(id(models[0]), deque()).append(photo)
-        for _ in photos:
-            self._pool.submit(self._decode_next)
+                self._start(self._decode_next)
         return [photo.result for photo in photos]
 
     @contextmanager
@@ -139,6 +140,25 @@ class InferenceQueue:
         finally:
             with self._lock:
                 self._lent_cores -= 1
+
+    def _start(self, task: Callable[[], None]) -> None:
+        """Queues a task, under the lock. It wakes a thread only if one is idle."""
+        self._tasks.append(task)
+        if self._working < self._threads:
+            self._working += 1
+            self._pool.submit(self._work)
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._tasks:
+                    self._working -= 1
+                    return
+                task = self._tasks.popleft()
+            try:
+                task()
+            except Exception:
+                log.exception("The queue failed")
 
     def _decode_next(self) -> None:
         while full := self._for_cores[_MAX_DECODED - 1 : _MAX_DECODED]:
@@ -182,7 +202,9 @@ class InferenceQueue:
             self._backlog += len(images) - 1
             self._undecoded -= 1
             alone = len(images) == len(for_cores) == 1 and self._share(images[0]) == 1
-            self._for_cores += [] if alone else for_cores
+            for each in () if alone else for_cores:  # once those that are queued now are decoded
+                self._for_cores.append(each)
+                self._start(partial(self._run_with_others, each, self._share(each)))
             self._for_gpu += [each for each in images if not each.input.models[0].parallel]
             if self._for_gpu and not self._batching:
                 self._batching = True
@@ -191,9 +213,6 @@ class InferenceQueue:
                 self._filled.notify()
         if alone:
             self._run_on_cores(images)
-        else:
-            for each in for_cores:  # once the photos that are queued now are decoded
-                self._pool.submit(self._run_with_others, each, self._share(each))
 
     def _share(self, image: _Decoded) -> int:
         return min(image.input.models[0].batch_size, math.ceil(self._backlog / self._threads))
@@ -222,7 +241,10 @@ class InferenceQueue:
                 if not self._for_gpu:
                     self._batching = False
                     return
-                self._filled.wait_for(self._batch_is_ready, _PATIENCE_SECONDS)
+                gathered = 0
+                while not self._batch_is_ready() and gathered < len(self._for_gpu):
+                    gathered = len(self._for_gpu)
+                    self._filled.wait(_PATIENCE_SECONDS)
                 oldest = self._for_gpu[0]
                 batch = _take(self._for_gpu, oldest, oldest.input.models[0].batch_size)
                 self._room.notify_all()
