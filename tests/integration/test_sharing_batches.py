@@ -31,7 +31,7 @@ def test_an_answer_does_not_depend_on_what_waits_beside_it(
             return http.post(f"{client.url}/v1/classify", content=file).json()
 
         alone, sizes, feed = [ask(file) for file in FILES], [], Graph.feed
-        queue, bad_one_answered = client.context.classifier._queue, threading.Event()
+        queue, bad_one_answered = client.context.hub.queue, threading.Event()
 
         def once_all_have_come(trunk, top, pixels, wide=False):
             eventually(lambda: sizes or len(pixels) + len(queue._for_gpu) == len(FILES) - 1)
