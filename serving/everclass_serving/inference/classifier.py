@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from fastapi.concurrency import run_in_threadpool
@@ -9,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from everclass_core.api.answers import Classification, Prediction
 from everclass_core.api.boxes import Box
 from everclass_core.errors import EverclassError, Invalid, Overloaded
-from everclass_core.imaging.decoding import decode_regions
+from everclass_core.imaging.decoding import Pixels, decode_regions
 from everclass_core.index.stores.review import embedding_space
 from everclass_core.inference.head import Indices, unit
 from everclass_core.inference.loading import LoadedModel
@@ -105,7 +107,7 @@ class Classifier:
 
         def take(image: NamedImage, outputs: Outputs) -> None:
             for part, regions in zip(parts, outputs, strict=True):
-                for box, output in zip(boxes or [None], regions, strict=True):
+                for box, output in zip_longest(boxes, regions):
                     part.classifier._add(part, image, box, output, question.top_k)
 
         shadows = [x for at, part in enumerate(parts) if (x := part.shadow(at, whole=not boxes))]
@@ -124,7 +126,7 @@ class Classifier:
         if self._requests >= self._context.settings.max_waiting_requests:
             raise Overloaded("overloaded", "Too many requests are waiting: retry in a second.")
         queue, results = self._context.hub.queue, []
-        read = (lambda data, size, most: decode_regions(data, size, boxes, most)) if boxes else None
+        read = partial(_regions, boxes) if boxes else None
         # A few at a time, so that a request of a thousand images lets others in between.
         step = max(1, queue.enough_for(models[0]) // max(1, len(boxes)))
         self._requests += 1
@@ -176,3 +178,7 @@ class Classifier:
         return Classification(
             model_version=version.id, predictions=predictions, embedding_space=space
         )
+
+
+def _regions(boxes: Sequence[Box], data: bytes, size: int, max_pixels: int) -> list[Pixels]:
+    return [*decode_regions(data, size, boxes, max_pixels)]

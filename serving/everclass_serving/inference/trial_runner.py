@@ -64,7 +64,7 @@ class TrialRunner:
 
         def settle(tx: Transaction) -> tuple[Trial, int | None, Version] | None:
             trial = trials.settle(tx)
-            return trial and (trial, tx.current.get(), trials.as_tried(tx, trial))
+            return (trial, tx.current.get(), trials.as_tried(tx, trial)) if trial else None
 
         with self._following:
             found = self._index.running_trial() and self._index.transact(settle)

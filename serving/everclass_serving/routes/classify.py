@@ -31,7 +31,7 @@ _IMAGE_FIELDS = ("files", "file", "images", "image")
 _REPEATED = ("classes", "box", "also")
 
 # The route reads its own parameters, since FastAPI spends time on each, given or not.
-_OPENAPI = file_body("image/*") | {
+_OPENAPI: dict[str, Any] = file_body("image/*") | {
     "parameters": [
         {
             "name": name,

@@ -46,7 +46,7 @@ def start(index: Index, wanted: WantedTrial, actor: str) -> Trial:
             raise Conflict("cannot_try", obstacle)
         if trial != former:
             tx.trials.put({trial.id: trial})
-            old = {"version": former and former.version, "share": former and former.share}
+            old = former.model_dump(include={"version", "share"}) if former else None
             role = f"for {100 * trial.share:g}% of requests" if trial.share else "as a shadow"
             detail = f"Version {version.id}, {role}"
             record(tx, actor, "trial", detail, old=old, new=wanted.model_dump())
