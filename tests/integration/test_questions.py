@@ -14,11 +14,13 @@ from typer.testing import CliRunner
 from everclass import Client, EverclassError
 from everclass.main import app
 from everclass_core.blobs.files import digest_of
+from everclass_core.blobs.shard_files import unpack_shard
 from everclass_core.classifiers import Classifiers
 from everclass_core.inference.engine import Graph
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, encode, swatch
 from tests.support.service import client_of_own_service, own_settings, publish_colours
+from tests.support.state import IDENTITY
 
 RED, GREEN, BLUE = map(swatch, ("red", "green", "blue"))
 LEFT, RIGHT = (0, 0, 16, 16), (16, 0, 32, 16)
@@ -148,6 +150,7 @@ def test_any_kept_version_answers_and_says_what_its_embedding_compares_with(shop
     assert (old.model_version, old.predictions[0].unknown, labels(new)) == (2, True, ["blue"])
     direction = COLOURS["blue"] / np.linalg.norm(COLOURS["blue"])
     assert new.predictions[0].embedding == pytest.approx(direction, abs=1e-3)
+    assert old.embedding_space == shop.model(2).embedding_space != ""
 
 
 def test_similar_images_are_the_nearest_that_are_still_in_use(client, lanes, blobs):
@@ -168,6 +171,18 @@ def test_similar_images_are_the_nearest_that_are_still_in_use(client, lanes, blo
     client.withdraw(2)
     assert (len(similar(RED)), similar(RED)[0].id, similar(RED)[0].label) == (5, moved.id, "green")
     assert "blue" not in {each.label for each in similar(BLUE)}
+
+
+def test_an_image_that_the_last_phase_did_not_embed_is_found_too(client, lanes, index, blobs):
+    top = blobs.put(IDENTITY + b"\x32\x01a")  # another file, by its `doc_string`
+    lanes.upload(blue=20)
+    lanes.quick()
+    base = index.bases[lanes.phase(top_onnx=top).base]
+    client.context.catch_up()
+    embedded = {id for each in index.shards.of(base) for id in unpack_shard(blobs.get(each))}
+    image = next(x.id for x in client.images("red") if x.id not in embedded and not x.held_out)
+    first, *others = client.classify(blobs.get(image), explain=True).predictions[0].similar
+    assert (first.id, first.similarity, len(others)) == (image, pytest.approx(1), 4)
 
 
 def test_also_gives_whole_answers_from_one_pass_of_the_trunk(shop, monkeypatch):

@@ -1,6 +1,7 @@
 """Classifying a request: which models answer it, and what is made of their outputs."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
@@ -8,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from fastapi.concurrency import run_in_threadpool
 
-from everclass_core.api.answers import Classification, Prediction
+from everclass_core.api.answers import Classification, Prediction, SimilarImage
 from everclass_core.api.boxes import Box
-from everclass_core.errors import EverclassError, Invalid, Overloaded
+from everclass_core.errors import EverclassError, Invalid, Overloaded, TooLarge
 from everclass_core.imaging.decoding import Pixels, decode_regions
 from everclass_core.index.stores.review import embedding_space
-from everclass_core.inference.head import Indices, unit
+from everclass_core.inference.head import Floats, Indices, unit
 from everclass_core.inference.loading import LoadedModel
 from everclass_serving.inference.class_names import ClassNames
 from everclass_serving.inference.neighbours import Neighbours
@@ -156,11 +157,26 @@ class Classifier:
         part.predictions.append(given)
         part.offers.append(Offer(data, output.embedding, whole, model.version))
 
+    async def _similar(
+        self, model: LoadedModel, embeddings: Sequence[Floats]
+    ) -> list[list[SimilarImage]]:
+        search = await run_in_threadpool(self._neighbours.search, model.version)
+        found, more = [], dict[str, Floats]()
+
+        def take(image: NamedImage, outputs: Outputs) -> None:
+            more[image[0]] = outputs[0][0].embedding
+
+        for embedding in embeddings:
+            others = await run_in_threadpool(search.shortlist, embedding)
+            with suppress(TooLarge):  # the limit on pixels has been lowered since its upload
+                await self.run([model], [each for each in others if each[0] not in more], take)
+            found.append(await run_in_threadpool(search.nearest, embedding, more))
+        return found
+
     async def _conclude(self, part: Part, question: Question) -> Classification:
         version, predictions, space = part.model.version, part.predictions, None
         if question.explain:
-            embeddings = [each.embedding for each in part.offers]
-            similar = await run_in_threadpool(self._neighbours.of, version, embeddings)
+            similar = await self._similar(part.model, [each.embedding for each in part.offers])
             predictions = [p.but(similar=s) for p, s in zip(predictions, similar, strict=True)]
         if question.embedding:
             rows = (unit(each.embedding).tolist() for each in part.offers)

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,36 +27,33 @@ class _Shard(NamedTuple):
     points: Floats
 
 
-class Neighbours:
-    """Searches the embeddings that workers have stored. They stay in memory while it is in use."""
+@dataclass(frozen=True)
+class Search:
+    """A search of the images under one version.
 
-    def __init__(self, index: Index, blobs: Blobs) -> None:
-        self._index = index
-        self._blobs = blobs
-        self._lock = threading.Lock()
-        self._shards: dict[str, _Shard] = {}
-        self._used_at = 0.0
+    A phase embeds only its new images and the exemplars. The others have embeddings from before
+    any phase, which are near enough to pick the few that are worth embedding again.
+    """
 
-    def of(self, version: Version, embeddings: Sequence[Floats]) -> list[list[SimilarImage]]:
-        if not (shards := self._shards_of(version)):
-            return [[] for _ in embeddings]
-        ids, found = [id for each in shards for id in each.ids], []
-        for point in map(unit, embeddings):
-            # Not `@`: BLAS would wake its threads, which then spin against ONNX Runtime's.
-            cosines = np.concatenate([np.einsum("nw,w->n", each.points, point) for each in shards])
-            ranked = ((ids[at], float(cosines[at])) for at in np.argsort(-cosines))
-            found.append(self._first_in_use(ranked))
-        return found
+    index: Index
+    blobs: Blobs
+    own: Sequence[_Shard]
+    earlier: Sequence[_Shard]
 
-    def forget_if_idle(self) -> None:
-        if self._shards and time.monotonic() - self._used_at > _IDLE_SECONDS:
-            self._shards = {}
+    def shortlist(self, embedding: Floats) -> list[tuple[str, bytes]]:
+        """The ids and files of the nearest images that the version has not embedded."""
+        known = {id for each in self.own for id in each.ids} if self.earlier else ()
+        others = (each for each in _ranked(self.earlier, embedding) if each[0] not in known)
+        return [(x.id, data) for x in self._in_use(others) if (data := self.blobs.find(x.id))]
 
-    def _first_in_use(self, ranked: Iterator[tuple[str, float]]) -> list[SimilarImage]:
-        """Asks the catalog each time, since a shard outlasts a deletion or a withdrawal."""
-        catalog, found, count = Catalog(self._index), dict[str, SimilarImage](), 2 * SIMILAR_IMAGES
+    def nearest(self, embedding: Floats, more: Mapping[str, Floats]) -> list[SimilarImage]:
+        return self._in_use(_ranked([*self.own, *([_shard(more)] if more else [])], embedding))
+
+    def _in_use(self, ranked: Iterator[tuple[str, float]]) -> list[SimilarImage]:
+        """The first few. It asks the catalog, since a shard outlasts a deletion or a withdrawal."""
+        catalog, found, count = Catalog(self.index), dict[str, SimilarImage](), 2 * SIMILAR_IMAGES
         while some := dict(islice(ranked, count)):
-            for id, image in self._index.images.many(some).items():
+            for id, image in self.index.images.many(some).items():
                 if id not in found and (class_id := catalog.class_in_use(image)):
                     found[id] = SimilarImage(
                         id=id,
@@ -69,14 +67,46 @@ class Neighbours:
             count *= 4
         return [*found.values()]
 
-    def _shards_of(self, version: Version) -> list[_Shard]:
-        base = self._index.bases[version.base]
-        listed = self._index.shards.of(base) | self._index.shards.of(base, carried=True)
+
+class Neighbours:
+    """Holds the embeddings that workers have stored, for as long as they are searched."""
+
+    def __init__(self, index: Index, blobs: Blobs) -> None:
+        self._index = index
+        self._blobs = blobs
+        self._lock = threading.Lock()
+        self._shards: dict[str, _Shard] = {}
+        self._used_at = 0.0
+
+    def search(self, version: Version) -> Search:
+        bases, lists = {each.id: each for each in self._index.bases.all()}, self._index.shards
+        base = start = bases[version.base]
+        while start.pretrained and start.parent is not None:
+            start = bases[start.parent]
+        own = lists.of(base) | lists.of(base, carried=True)
+        earlier = lists.of(start) - own
         with self._lock:
             self._used_at = time.monotonic()
-            shards = {name: each for name, each in self._shards.items() if name in listed}
-            for name in listed - shards.keys():
+            shards = {name: self._shards[name] for name in (own | earlier) & self._shards.keys()}
+            for name in (own | earlier) - shards.keys():
                 if (data := self._blobs.find(name)) and (rows := unpack_shard(data)):
-                    shards[name] = _Shard([*rows], unit(np.stack([*rows.values()])))
+                    shards[name] = _shard(rows)
             self._shards = shards
-        return [*shards.values()]
+        found = ([shards[name] for name in names if name in shards] for names in (own, earlier))
+        return Search(self._index, self._blobs, *found)
+
+    def forget_if_idle(self) -> None:
+        if self._shards and time.monotonic() - self._used_at > _IDLE_SECONDS:
+            self._shards = {}
+
+
+def _shard(rows: Mapping[str, Floats]) -> _Shard:
+    return _Shard([*rows], unit(np.stack([*rows.values()])))
+
+
+def _ranked(shards: Sequence[_Shard], embedding: Floats) -> Iterator[tuple[str, float]]:
+    if shards:
+        ids, point = [id for each in shards for id in each.ids], unit(embedding)
+        # Not `@`: BLAS would wake its threads, which then spin against ONNX Runtime's.
+        cosines = np.concatenate([np.einsum("nw,w->n", each.points, point) for each in shards])
+        yield from ((ids[at], float(cosines[at])) for at in np.argsort(-cosines))
