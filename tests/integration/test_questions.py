@@ -92,14 +92,13 @@ def test_an_assortment_comes_in_the_url_a_form_or_json(shop):
     assert refusal(shop.classify, RED, classes=[]) == (422, "bad_request")
 
 
-def test_former_names_work_and_need_no_redis(client, lanes, monkeypatch):
+def test_former_names_and_classes_yet_to_be_learned_may_be_named(client, lanes):
     lanes.learn(blue=20)
     client.rename_class("red", "cherry")
     client.merge_class("blue", "green")
     lanes.upload(yellow=1)
     assert labels(client.classify(RED, classes=["red", "yellow"])) == ["cherry"]
     assert labels(client.classify(BLUE, classes=["green"], version=4)) == ["blue"]
-    monkeypatch.setattr(client.context.index.keyspace, "redis", httpx)  # any call would fail
     assert labels(client.classify(RED, BLUE, classes=["red", "blue"])) == ["cherry", "green"]
 
 

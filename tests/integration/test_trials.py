@@ -4,7 +4,6 @@ import random
 import threading
 
 import pytest
-from redis import ConnectionError as RedisAway
 from typer.testing import CliRunner
 
 from everclass import EverclassError
@@ -12,8 +11,8 @@ from everclass.main import app
 from everclass_core.blobs.files import digest_of
 from everclass_core.index.versions import retention
 from tests.support.pictures import shades, swatch
-from tests.support.processes import eventually
-from tests.support.service import client_of_own_service
+from tests.support.processes import RedisServer, eventually
+from tests.support.service import client_of_own_service, own_settings, publish_colours
 
 RED, BLUE = swatch("red"), swatch("blue")
 
@@ -157,18 +156,26 @@ def test_its_version_is_not_retired_until_an_erasure_ends_the_trial(shop, index)
     assert shop.trial().state == "outdated"
 
 
-def test_a_canary_rests_while_redis_is_away(shop, monkeypatch):
-    def fail(*_, **__):
-        raise RedisAway
-
-    shop.start_trial(2, 1)
-    with monkeypatch.context() as away:
-        away.setattr(shop.context.index.traffic, "count_trial", fail)
-        away.setattr(shop.context.index, "commits", fail)
-        shop.context.classifier.flush()
-        assert versions(shop) == [4]
-    shop.context.classifier.flush()
-    assert versions(shop) == [2]
+def test_while_redis_is_away_a_canary_rests_and_former_names_work(tmp_path):
+    with RedisServer(tmp_path) as redis:
+        settings = own_settings(redis, tmp_path)
+        publish_colours(settings, ("red", "green"))
+        publish_colours(settings, ("blue",))
+        with client_of_own_service(settings) as shop:
+            shop.rename_class("red", "cherry")
+            shop.context.catch_up()
+            shop.start_trial(1, 1)
+            assert versions(shop) == [1]
+            redis.kill()
+            eventually(lambda: versions(shop) == [3])
+            assert shop.classify(RED, classes=["red"]).predictions[0].label == "cherry"
+            assert shop.classify(RED, version=1, classes=["cherry"]).predictions[0].label == "red"
+            for question, status in (({"explain": True}, 503), ({"classes": ["pink"]}, 422)):
+                with pytest.raises(EverclassError) as caught:
+                    shop.classify(RED, **question)
+                assert caught.value.status == status
+            redis.start()
+            eventually(lambda: versions(shop) == [1])
 
 
 def test_what_cannot_be_tried_is_refused(shop, index):

@@ -17,7 +17,10 @@ MAX_CLASSES = 40_000
 class Question(BaseModel):
     top_k: Annotated[int, Field(ge=1)] = 5
     classes: tuple[Annotated[str, AfterValidator(trim)], ...] = Field(
-        default=(), min_length=1, max_length=MAX_CLASSES, description="Answer only with these."
+        default_factory=tuple,
+        min_length=1,
+        max_length=MAX_CLASSES,
+        description="Answer only with these.",
     )
     box: tuple[str, ...] = Field(
         default=(),
