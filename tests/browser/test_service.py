@@ -88,7 +88,7 @@ def test_a_key_is_shown_once_logged_and_revoked(page, tab, client):
     sign_in(tab, f"{client.url}/#history", key)
     tab.get_by_text("Narrow it down").click()
     expect(tab.get_by_role("link", name="Service")).to_be_hidden()
-    tab.get_by_label("Made with the key").fill("office")
+    tab.get_by_label("Made with").fill("office")
     entries = tab.locator("#log .rows > *")
     expect(entries).to_have_text([re.compile("rename.*label: red → crimson.*key office")])
     check_screen(tab, "#log-filters")
