@@ -91,7 +91,8 @@ def _examples(backbone: Backbone, dtype: str) -> Tensor:
 def _export(
     module: nn.Module, examples: Tensor, input_name: str, output_name: str, refillable: bool = False
 ) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     module = copy.deepcopy(module).cpu().eval()
     unfuse_attention(module)  # the exporter cannot translate it for every timm model
     with warnings.catch_warnings():
