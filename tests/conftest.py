@@ -1,16 +1,20 @@
 import fcntl
+import functools
 import gc
 import os
 import shutil
 import sys
 import uuid
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import httpx._transports.default as httpx_transport
 import pytest
 
 from everclass_core.blobs.store import Store
 from everclass_core.index.transactions.index import Index
 from everclass_core.process.telemetry import disable_telemetry
-from everclass_core.settings import Settings
+from everclass_core.settings import GIB, Settings
 from tests.support.pictures import training_digits
 from tests.support.processes import RedisServer
 
@@ -20,11 +24,16 @@ for name in [name for name in os.environ if name.startswith(("EVERCLASS_", "AWS_
 os.environ["EVERCLASS_DEVICE"] = "cpu"
 os.environ["EVERCLASS_SERVICE_PROCESSES"] = "1"  # on a machine of any size
 gc.set_threshold(50_000)  # at Python's 700, the collector keeps searching torch's modules
+os.fsync = lambda _descriptor: None  # only a power cut would show the difference
+# Each HTTP client would read all certificate authorities again.
+httpx_transport.create_ssl_context = functools.cache(httpx_transport.create_ssl_context)
 
 
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+    in_memory = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > GIB
+    parent = "/dev/shm" if in_memory else tmp_path_factory.getbasetemp()  # it syncs each write
+    with TemporaryDirectory(dir=parent) as folder, RedisServer(Path(folder)) as server:
         yield server
 
 

@@ -1,15 +1,20 @@
 import pytest
 
 from tests.support.lanes import Lanes
-from tests.support.service import client_of_own_service
+from tests.support.service import client_of_own_service, own_settings
+
+
+@pytest.fixture(scope="session")
+def _red_and_green(redis_server, tmp_path_factory):
+    lanes = Lanes(own_settings(redis_server, tmp_path_factory.mktemp("lanes")))
+    lanes.learn(red=20, green=20)
+    return lanes
 
 
 @pytest.fixture
-def lanes(settings):
+def lanes(settings, _red_and_green):
     """Red and green are learned: version 1 is quick, and version 2 is full and live."""
-    lanes = Lanes(settings)
-    lanes.learn(red=20, green=20)
-    return lanes
+    return Lanes(settings, like=_red_and_green)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 
 import onnx
 import safetensors.torch
+import torch
 
 from everclass_training.learning.phases.checkpoint import tensors_of
 from everclass_training.worker.child import export
@@ -12,9 +13,11 @@ from everclass_training.worker.child import export
 
 def export_once(folder):
     """From now on, this process keeps its exports in `folder`, and takes those that it finds."""
-    original = export._export
+    original, exporter = export._export, torch.onnx.export
 
     def kept(module, examples, *arguments):
+        if torch.onnx.export is not exporter:  # a test is watching the export itself
+            return original(module, examples, *arguments)
         key = hashlib.sha256(repr((module, examples.shape[1:], arguments)).encode())
         key.update(safetensors.torch.save(tensors_of(module)))
         if (path := folder / f"{key.hexdigest()}.onnx").exists():

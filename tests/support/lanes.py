@@ -1,7 +1,8 @@
 """The worker's two lanes, driven by hand. Only the torch child is replaced, by the colour model."""
 
-import itertools
+import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 
@@ -28,12 +29,27 @@ from tests.support.state import colour_base, colour_head
 EXEMPLARS = 3
 
 
+def _copy_state(source, target):
+    old, new = (f"{each.settings.namespace}:" for each in (source, target))
+    redis, database = source.index.keyspace.redis, target.index.keyspace.redis.client_info()["db"]
+    with redis.pipeline() as pipeline:
+        for key in redis.keys(f"{old}*"):
+            pipeline.copy(key, new + key.removeprefix(old), str(database), replace=True)
+        pipeline.execute()
+    for place in ("blob_url", "work_dir"):
+        ends = (Path(getattr(e.settings, place), e.settings.namespace) for e in (source, target))
+        shutil.copytree(*ends, dirs_exist_ok=True)
+
+
 class Lanes:
-    def __init__(self, settings, **start):
-        self.index, self.blobs = Index(settings), Store(settings)
-        self.start = set_start(self.index, colour_base(self.blobs, **start))
-        self.requests = []
-        self._numbers = itertools.count()
+    def __init__(self, settings, like=None, **start):
+        """With `like`, they begin as a copy of those lanes."""
+        self.settings, self.index, self.blobs = settings, Index(settings), Store(settings)
+        if like:
+            _copy_state(like, self)
+        self.start = like.start if like else set_start(self.index, colour_base(self.blobs, **start))
+        self.requests = list(like.requests) if like else []
+        self._shades = like._shades if like else 0
         self._meanwhile = []
         self._changes = {}
         phases = PhaseLane(settings, self.index, self._child)
@@ -52,7 +68,8 @@ class Lanes:
         uploads = []
         for label, wanted in classes.items():
             colour, count = wanted if isinstance(wanted, tuple) else (label, wanted)
-            for data in shades(colour, itertools.islice(self._numbers, count)):
+            self._shades += count
+            for data in shades(colour, range(self._shades - count, self._shades)):
                 uploads.append(
                     Upload(f"{label}/{len(uploads)}", label, self.blobs.put(data), len(data))
                 )

@@ -16,19 +16,20 @@ import psutil
 from redis import Redis, RedisError
 
 from everclass.local.redis_server import redis_command
+from tests.support import commands
 
 EVERCLASS = [sys.executable, "-m", "everclass"]
 
 
 def eventually(check, seconds=120):
     """Returns the first truthy result. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while True:
         with suppress(RedisError, httpx.TransportError):
             if result := check():
                 return result
         assert time.monotonic() < deadline, "it never came to pass"
-        time.sleep(0.1)
+        time.sleep(pause := min(1.5 * pause, 0.1))
 
 
 def free_port():
@@ -44,9 +45,15 @@ def environment(**settings):
 
 
 def everclass(*arguments, env=None):
-    command = [*EVERCLASS, *map(str, arguments)]
+    """Runs a command to its end. Those that start servers get a new interpreter."""
+    words = list(map(str, arguments))
+    if {"up", "serve", "worker"}.isdisjoint(words[:1]) and commands.in_use.acquire(blocking=False):
+        try:
+            return commands.run_forked(words, env)
+        finally:
+            commands.in_use.release()
     return subprocess.run(
-        command, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL
+        [*EVERCLASS, *words], env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL
     )
 
 
