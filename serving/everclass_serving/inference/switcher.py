@@ -142,7 +142,7 @@ class Switcher:
         if (present := self.choice) is None or time.monotonic() < self._choose_at:
             return
         version = present.model.version
-        if not present.provisional and self._index.variants.of(version) == present.variant:
+        if not present.provisional and self._chooser.variant_of(version) == present.variant:
             return
         self._choose_at = time.monotonic() + _RETRY_SECONDS
         choice = self._load(version, may_time=True)

@@ -76,7 +76,7 @@ class StateMetrics:
             {(labels[c.class_id], c.accuracy.source): c.accuracy.value for c in scores.worst},
         )
         yield gauge("forgetting", "Accuracy lost on the first step's classes.", scores.forgetting)
-        verdicts = [each.verdict for each in index.variants.many([live]) if each]
+        (verdicts,) = index.variants.verdicts([live])
         yield gauges(
             "variant_passed",
             "Whether the live version may be served in this precision.",
