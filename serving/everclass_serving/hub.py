@@ -20,6 +20,7 @@ from everclass_serving.inference.local_copies import LocalCopies
 from everclass_serving.inference.observer import WaitingRoom
 from everclass_serving.inference.queue import InferenceQueue
 from everclass_serving.inference.residents import Residents
+from everclass_serving.uploads.spooling import remove_abandoned
 
 
 class Hub:
@@ -35,6 +36,7 @@ class Hub:
         self.waiting_room = WaitingRoom()
         self.spool_dir = settings.work_dir / "spool"
         self.spool_dir.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(self.spool_dir)
         self.default = Context(self, self.classifiers.default)
         self._contexts = {self.default.name: self.default}  # replaced, never changed
         self._refreshing = threading.Lock()
