@@ -16,7 +16,6 @@ from everclass.main import app
 from everclass_core.blobs.files import digest_of
 from everclass_core.blobs.shard_files import unpack_shard
 from everclass_core.classifiers import Classifiers
-from everclass_core.inference.engine import Graph
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, encode, swatch
 from tests.support.service import client_of_own_service, own_settings, publish_colours
@@ -188,9 +187,10 @@ def test_also_gives_whole_answers_from_one_pass_of_the_trunk(shop, monkeypatch):
     photo, question = shelf("red", "purple"), {"boxes": [LEFT, RIGHT], "embedding": True}
     with Client(f"{shop.url}/classifiers/{shop.leaves}", api_key="owner") as leaves:
         alone = leaves.classify(photo, **question)
-    trunk, passes, run = shop.context.switcher.model.trunk, [], Graph.__call__
+    trunk, passes = shop.context.switcher.model.trunk, []
+    run = type(trunk).__call__
     monkeypatch.setattr(
-        Graph, "__call__", lambda g, x, **k: passes.extend([g] * len(x)) or run(g, x, **k)
+        type(trunk), "__call__", lambda g, x, **k: passes.extend([g] * len(x)) or run(g, x, **k)
     )
     answer = shop.classify(photo, classes=["red"], version=2, also=[shop.leaves], **question)
     assert (answer.also, labels(alone)[1]) == ({shop.leaves: alone}, "purple")

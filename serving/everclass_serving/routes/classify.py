@@ -10,6 +10,7 @@ from everclass_core.api.answers import Classification
 from everclass_core.errors import EverclassError, Invalid, TooLarge
 from everclass_serving.context import Context, context_of
 from everclass_serving.http.admission import read_body, reserve_memory
+from everclass_serving.http.direct_route import DirectRoute
 from everclass_serving.http.roles import caller_of
 from everclass_serving.http.validation import unknown_name
 from everclass_serving.inference.classifier import MAX_IMAGES, NamedImage, Part
@@ -44,7 +45,7 @@ _OPENAPI: dict[str, Any] = file_body("image/*") | {
 }
 _OPENAPI["requestBody"]["content"]["application/json"] = {"schema": json_images.SCHEMA}
 
-router = APIRouter(tags=["classify"])
+router = APIRouter(tags=["classify"], route_class=DirectRoute)
 
 
 @router.post("/classify", openapi_extra=_OPENAPI)
