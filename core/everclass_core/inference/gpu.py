@@ -62,7 +62,7 @@ class GpuSession:
         with _allocating:
             _thread()
             self._own = _OnCard(self._open(open_session))
-        weakref.finalize(self, _calls.put, self._own.close)
+        weakref.finalize(self, _calls.put, self._own.close).atexit = False
         session = self._own.session
         self.provider: str = session.get_providers()[0]
         self._input, self._output = session.get_inputs()[0].name, session.get_outputs()[0].name

@@ -129,6 +129,11 @@ class _BodyReader:
                 return
             data, more = message.get("body", b""), message.get("more_body", False)
             self._check_limit(received := received + len(data))
+            if not (more or encoding or self.on_disk or self.size):  # all at once, as is usual
+                self.size = received
+                self.take(received)
+                yield message
+                return
             for piece in decompressor.feed(data, last=not more):
                 self.size += len(piece)
                 self._check_limit(self.size)

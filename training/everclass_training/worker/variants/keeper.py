@@ -29,7 +29,7 @@ from everclass_training.worker.lanes.heartbeat import Stopping
 from everclass_training.worker.variants import gate
 from everclass_training.worker.variants.making import GraphMaker, Load, NoVariant
 from everclass_training.worker.variants.sample import sample
-from everclass_training.worker.workspace import pixel_reader
+from everclass_training.worker.workspace import engine_of, pixel_reader
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,11 @@ class VariantKeeper:
 
         A CPU computes most of a float16 graph in float32, so only a GPU shows what that loses.
         """
-        pinned, any_device = self._settings.precision, Engine(self._settings.device)
-        engines = {"float16": any_device, "int8": Engine("cpu")}
+        pinned, any_device = self._settings.precision, engine_of(self._settings)
+        engines = {
+            "float16": any_device,
+            "int8": Engine("cpu") if any_device.has_gpu else any_device,
+        }
         if pinned in engines:
             return {pinned: engines[pinned]}
         return engines if any_device.has_gpu else {"int8": engines["int8"]}

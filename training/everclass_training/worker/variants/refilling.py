@@ -23,7 +23,7 @@ _Known = dict[object, Any]  # the weights by name, and each step's results
 _Formula = Callable[[_Known], Array]
 
 
-class Traced(ir.Tensor):
+class Traced(ir.Tensor[Array]):
     """A constant with the formula that gives it from the graph's weights."""
 
     def __init__(self, array: Array, formula: _Formula) -> None:
