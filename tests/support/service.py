@@ -1,20 +1,17 @@
 """The API on a real socket, but in the test's process: it starts at once, and can be patched."""
 
-import threading
 import uuid
 from contextlib import contextmanager
 
 import httpx
-import uvicorn
 
 from everclass import Client
 from everclass_core.blobs.store import Store
 from everclass_core.index.transactions.index import Index
 from everclass_core.settings import Settings
-from everclass_serving.http.app import create_api
-from everclass_serving.http.protocol import HttpProtocol
 from everclass_serving.hub import Hub
-from tests.support.processes import eventually, free_port
+from tests.support.processes import free_port
+from tests.support.quick_server import quick_api, running
 from tests.support.state import publish_next, upload
 
 
@@ -52,20 +49,13 @@ def own_settings(redis_server, folder, **more):
 @contextmanager
 def client_of_own_service(settings, **changes):
     settings = settings.model_copy(update=changes)
-    api, port = create_api(settings), free_port()
+    api, port = quick_api(settings), free_port()
     hub = api.state.hub = Hub(settings)
     api.state.keyring = hub.keyring
     hub.start()
-    config = uvicorn.Config(api, port=port, log_config=None, loop="asyncio", http=HttpProtocol)
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, daemon=True)
-    thread.start()
     try:
-        eventually(lambda: server.started)
-        with Client(f"http://127.0.0.1:{port}") as client:
+        with running(api, port), Client(f"http://127.0.0.1:{port}") as client:
             client.context = hub.default
             yield client
     finally:
-        server.should_exit = True
-        thread.join()
         hub.stop()
