@@ -274,8 +274,8 @@ class Classifiers:
 
 def siblings_of(settings: Settings) -> Iterator[Store]:
     """Yields the stores of the deployment's other classifiers, the default one's first."""
-    home = Settings.model_construct(**dict(settings) | {"namespace": home_of(settings)})
-    classifiers = Classifiers(home)
+    values: dict[str, Any] = dict(settings) | {"namespace": home_of(settings)}
+    classifiers = Classifiers(Settings.model_construct(**values))
     for each in classifiers.all().values():
         if each.name != settings.namespace:
             yield Store(classifiers.settings_of(each))
