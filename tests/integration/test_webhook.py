@@ -9,10 +9,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydantic import ValidationError
 
+from everclass_core.classifiers import Classifiers
 from everclass_core.maintenance.backup import back_up
 from everclass_core.maintenance.restore import restore
 from everclass_core.settings import Settings
 from everclass_training.worker.upkeep import webhook
+from tests.support.lanes import Lanes
 from tests.support.losses import empty_redis
 from tests.support.processes import eventually
 
@@ -103,3 +105,14 @@ def test_a_restore_posts_no_old_event(lanes, settings, receiver, sender, tmp_pat
     lanes.quick()
     sender().send_due()
     assert [json.loads(body)["type"] for _, _, body in receiver.posts] == ["version.live"]
+
+
+def test_a_new_classifiers_first_events_are_posted_under_its_name(settings, receiver):
+    url = f"http://127.0.0.1:{receiver.server_port}/hook"
+    hook = {"webhook_url": url, "webhook_secret": f"whsec_{base64.b64encode(KEY).decode()}"}
+    classifiers = Classifiers(Settings(**dict(settings) | hook))
+    own = classifiers.settings_of(classifiers.create(f"leaves-{settings.namespace}"))
+    (lanes := Lanes(own)).learn(red=4, green=4)
+    webhook.WebhookSender(own, lanes.index).send_due()
+    named = [json.loads(body)["data"]["classifier"] for _, _, body in receiver.posts]
+    assert named == [own.namespace] * 3

@@ -9,7 +9,7 @@ from everclass_core.index.jobs.queue import open_jobs
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions import retention
 from everclass_core.records.record import utc_now
-from everclass_core.records.variants import graphs_key
+from everclass_core.records.variants import graphs_in, graphs_key
 from everclass_core.settings import Settings
 
 _SECONDS_FOR_RETIRED = 30  # for a load or an export that began before its version was retired
@@ -54,7 +54,7 @@ def _discard_old_variants(index: Index) -> set[str]:
     variants, live = index.variants.all(), index.live_version()  # before the versions are read
     kept = dict.fromkeys(map(graphs_key, reversed(retention.kept_versions(index))))
     wanted = {*list(kept)[:_NEWEST_VARIANTS], graphs_key(live) if live else ""}
-    index.variants.discard(old := variants.keys() - wanted)
+    index.variants.discard(old := {key for key in variants if graphs_in(key) not in wanted})
     freed = {blob for key in old for blob in variants[key].blobs}
     return freed and freed - index.variants.blobs() - retention.model_blobs(index)
 
