@@ -109,10 +109,9 @@ def test_two_namespaces_open_as_two_classifiers_and_one_backup_restores_both(tmp
         assert everclass("backup", tmp_path / "both", "--data", stored / "data").returncode == 0
         leaves = client.classifier("leaves")
         assert leaves.wait(leaves.upload(photos("yellow", range(8))).job).full.outcome == "promoted"
-    for place in (tmp_path / "both", stored / "backup"):
-        assert everclass("restore", place, "--data", place / "restored").returncode == 0
-        with client_of_folder(place / "restored") as client:
-            check_whole(client.url)
+    assert everclass("restore", tmp_path / "both", "--data", tmp_path / "new").returncode == 0
+    with client_of_folder(tmp_path / "new") as client:
+        check_whole(client.url)
 
 
 def test_format_1_opens_whole_and_goes_on_learning(tmp_path):

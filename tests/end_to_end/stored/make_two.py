@@ -1,6 +1,7 @@
-"""Has a release write a data folder with two namespaces, and a backup of it. Run it as `make.py`.
+"""Has a release write a data folder with two namespaces. Run it as `make.py`.
 
 `everclass` knows red and green, and `leaves` knows green and blue. Their green photos are the same.
+The backup that `pack` expects holds only `everclass`.
 """
 
 import json
