@@ -1,6 +1,6 @@
 """What several classifiers, `also=` and shadows cost, as ratios from one run on an idle machine.
 
-Usage: python -m benchmarks.many_classifiers DATA [PART...] [--release FOLDER]
+Usage: python -m benchmarks.many_classifiers DATA [PART...]
 One model is learned. Every other classifier is a copy whose top is another file with the same
 weights, so that the service must load and run it as it would a top of its own. No worker runs.
 """
@@ -21,8 +21,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.performance.instance import MB, Instance, free_port
-from benchmarks.performance.learned import settle
+from benchmarks.performance.instance import MB, free_port
+from benchmarks.performance.learned import learned
 from benchmarks.performance.load import Target, Timings, load
 from benchmarks.performance.plan import Plan, print_table
 from everclass.local.supervisor import state_of
@@ -33,7 +33,7 @@ from everclass_core.process.telemetry import disable_telemetry
 from everclass_core.records.versions import Version
 from everclass_core.settings import Settings
 
-PARTS = ("release", "shadow", "also", "even", "idle")
+PARTS = ("shadow", "also", "even", "idle")
 _CLIENTS = 8
 _EVEN, _BUSY, _ALSO = 20, 10, 4
 
@@ -70,16 +70,13 @@ class Service:
 
 
 @contextmanager
-def serving(settings: Settings, source: Path | None = None) -> Iterator[Service]:
+def serving(settings: Settings) -> Iterator[Service]:
     assert settings.redis_url
     variables = {
         "EVERCLASS_REDIS_URL": settings.redis_url.get_secret_value(),
         "EVERCLASS_BLOB_URL": str(settings.blob_url),
         "EVERCLASS_WORK_DIR": str(settings.work_dir),
     }
-    if source:
-        parts = ("cli", "core", "serving", "training")
-        variables["PYTHONPATH"] = os.pathsep.join(str(source.resolve() / each) for each in parts)
     command = [sys.executable, "-m", "everclass", "serve", "--port", str(port := free_port())]
     with (
         (settings.work_dir / f"service-{port}.log").open("w") as log,
@@ -162,21 +159,13 @@ def _path(name: str) -> str:
 
 class Run:
     def __init__(self, plan: Plan, settings: Settings, service: Service) -> None:
-        self._plan, self._settings, self._service = plan, settings, service
+        self._plan, self._service = plan, service
         self._photos = plan.photos(80)
         self._one = service.target("/v1/classify")
         self._load(self._one)()
         self._mb_of_one = service.own_mb()
         self.dtype = service.http.get("/v1/status").json()["precision"]
         self._copies = Copies(settings, in_int8=self.dtype == "int8")
-
-    def release(self, source: Path) -> Iterator[Row]:
-        with serving(self._settings, source) as released:
-            if (dtype := released.http.get("/v1/status").json()["precision"]) != self.dtype:
-                raise SystemExit(f"The release serves in {dtype}, and this tree in {self.dtype}.")
-            turns = {"then": self._load(released.target("/v1/classify"))}
-            found = self._in_turns(turns | {"now": self._load(self._one)}, 2 * self._plan.rounds)
-        yield _rates("one classifier, against the release", found["now"], found["then"], 0.97)
 
     def shadow(self) -> Iterator[Row]:
         http, compared = self._service.http, {"full": 0, "quick": 0}
@@ -249,11 +238,9 @@ class Run:
 
         return turn
 
-    def _in_turns(
-        self, turns: Mapping[str, Callable[[], Timings]], rounds: int | None = None
-    ) -> dict[str, Timings]:
+    def _in_turns(self, turns: Mapping[str, Callable[[], Timings]]) -> dict[str, Timings]:
         found = {name: Timings() for name in turns}
-        for number in range(rounds or self._plan.rounds):
+        for number in range(self._plan.rounds):
             for name in list(turns)[:: -1 if number % 2 else 1]:
                 found[name] += turns[name]()
         return found
@@ -288,14 +275,10 @@ def _in_background(turn: Callable[[], Timings]) -> Iterator[None]:
 
 
 def _learned(plan: Plan, recipe: str) -> Path:
-    """A copy of a data folder with one full version."""
-    kept = (plan.models or plan.scratch) / f"{Path(recipe).stem}-once"
-    if not kept.exists():
-        with Instance(plan.scratch / "learning", recipe) as ours:
-            each = (list(plan.training_photos([label]).items()) for label in plan.order[:3])
-            ours.learn(dict(photo for photos in each for photo in photos[:12]))
-            settle(ours)
-        shutil.move(ours.folder, kept)
+    """A copy of the data folder that `benchmarks.performance` keeps."""
+    if not (kept := (plan.models or plan.scratch / "models") / Path(recipe).stem).exists():
+        with learned(plan, recipe):
+            pass
     return shutil.copytree(kept, plan.scratch / "data")
 
 
@@ -303,7 +286,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds train/ and class-order.txt")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; else all")
-    parser.add_argument("--release", type=Path, help="a checkout to compare one classifier with")
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--classifiers", type=int, default=200, help="in the part `idle`")
     parser.add_argument("--rounds", type=int, default=4, help="turns that each contestant gets")
@@ -323,7 +305,6 @@ def main() -> None:
         settings = running.enter_context(state_of(Settings(work_dir=data / "work"), data))
         run = Run(plan, settings, running.enter_context(serving(settings)))
         parts = {
-            "release": run.release(asked.release) if asked.release else (),
             "shadow": run.shadow(),
             "also": run.also(),
             "even": run.even(),
