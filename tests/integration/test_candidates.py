@@ -5,6 +5,7 @@ import pytest
 from everclass import EverclassError
 from everclass_core.blobs.files import digest_of
 from everclass_serving.inference import observer
+from everclass_training.learning.heads import few_photos
 from tests.support.pictures import shades
 from tests.support.processes import everclass
 from tests.support.service import client_of_own_service
@@ -16,6 +17,7 @@ BLUE, RED = shades("blue", range(500, 520)), shades("red", range(500, 510))
 def asking(lanes, settings, monkeypatch):
     """Blue was taught from one photo, after its traffic had been kept."""
     monkeypatch.setattr(observer, "_SAME_SCENE", 1e-5)  # shades lie as close as frames of a scene
+    monkeypatch.setattr(few_photos, "_SAME_SCENE", 0.05)
     with client_of_own_service(settings, review_size=100) as client:
         client.classify(*BLUE, *RED)
         client.context.observer.flush()

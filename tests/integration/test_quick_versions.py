@@ -129,3 +129,12 @@ def test_a_known_class_under_a_new_name_is_pointed_out(settings, index):
     assert (fall.code, fall.labels) == ("class_fell", ["red"])
     assert (warning.code, warning.label, warning.looks_like) == ("look_alike", "crimson", "red")
     assert f"{round(34 * warning.share)} of its 34 training images" in warning.message
+
+
+def test_only_the_first_job_is_told_that_a_trained_head_was_dropped(settings, index):
+    lanes = Lanes(settings, dropped_head=37)
+    lanes.learn(red=10, green=10)
+    lanes.learn(blue=10)
+    told = [[w.message for w in index.jobs[j].warnings if w.code == "head_dropped"] for j in (1, 2)]
+    assert [len(each) for each in told] == [1, 0]
+    assert "37 classes" in told[0][0]

@@ -73,7 +73,7 @@ def test_test_photos_that_suffice_promise_alone(client, lanes):
     lanes.upload("test", red=40)
     promise = promise_of(client, lanes, 0.9)
     assert (promise.verdict, promise.n) == ("promised", 40)
-    assert "not covered: 1" in promise.message
+    assert "not covered: 'green'." in promise.message
     assert "promise of precision was shown in float32" in client.status().precision_reason
     assert "not shown in int8" in httpx.get(f"{client.url}/v1/models/3/onnx?int8=true").text
 

@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from everclass_core.inference.head import LinearHead, VersionHead, unit
-from everclass_training.learning.heads.discriminant import mean_by_class
+from everclass_training.learning.heads.discriminant import Sample, mean_by_class
 from everclass_training.learning.heads.safeguards import with_safeguards
 
 WIDTH, CLASSES = 48, 6
@@ -23,7 +23,7 @@ def fitted(count=20, centres=CENTRES):
     points, targets = photos(centres, count, seed=1)
     means, rows = unit(mean_by_class(points, targets, CLASSES)), np.arange(CLASSES)
     layer = LinearHead(means, np.zeros(CLASSES), means)
-    layer, calibration = with_safeguards(layer, points, targets, rows, 20)
+    layer, calibration = with_safeguards(layer, Sample(points, targets, CLASSES), rows, 20)
     return VersionHead(LinearHead.from_bytes(layer.to_bytes()), rows, calibration.unknown_below)
 
 

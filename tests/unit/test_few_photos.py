@@ -10,7 +10,7 @@ from everclass_core.inference.head import LinearHead, VersionHead, unit
 from everclass_core.inference.readiness import judge, readiness_by_class
 from everclass_core.records.scores import Accuracy
 from everclass_core.records.versions import Preprocessing, Promise, Version, VersionClass
-from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.learning.heads.discriminant import Discriminant, Sample
 from everclass_training.learning.heads.few_photos import distinct_photos
 from everclass_training.learning.heads.safeguards import with_safeguards
 
@@ -32,7 +32,7 @@ def fitted(last, fit=Discriminant.fit_fairly, **options):
     """A version and its stored head, from 20 photos of every class but the last."""
     (points, targets), rows = photos([20] * 7 + [last], **options), np.arange(CLASSES)
     layer = fit(points, targets, CLASSES, 0.3, 20).head()
-    layer, calibration = with_safeguards(layer, points, targets, rows, 20)
+    layer, calibration = with_safeguards(layer, Sample(points, targets, CLASSES), rows, 20)
     version = Version(
         trunk_onnx="", top_onnx="", head="", covers=[], preprocessing=Preprocessing(size=8),
         rows=rows.tolist(), calibration=calibration,

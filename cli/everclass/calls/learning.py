@@ -24,10 +24,11 @@ class LearningCalls(Connection):
 
         Sits out a minute's outage.
         """
-        began = answered_at = time.monotonic()
+        answered_at, patience = time.monotonic(), 0.0
         while True:
+            asked_at = time.monotonic()
             try:
-                found = self.job(job)
+                found = self.job(job, wait=patience)
             except EverclassError as error:
                 if error.status != 503 or time.monotonic() - answered_at > 60:
                     raise
@@ -38,13 +39,15 @@ class LearningCalls(Connection):
                 served = found.quick is not None and found.quick.outcome == "promoted"
                 if found.state not in ("queued", "running") or (quick and served):
                     return found
-            time.sleep(min(0.3, 0.04 + (time.monotonic() - began) / 50))  # a quick version is soon
+            time.sleep(max(0, asked_at + patience - time.monotonic()))
+            patience = 0.3
 
     def status(self) -> Status:
         return self._call(Status, "GET", "status")
 
-    def job(self, job: int) -> Job:
-        return self._call(Job, "GET", f"jobs/{job}")
+    def job(self, job: int, *, wait: float = 0) -> Job:
+        """One job, after waiting up to `wait` seconds for its quick version or its end."""
+        return self._call(Job, "GET", f"jobs/{job}", params={"wait": wait} if wait else None)
 
     def jobs(self) -> list[Job]:
         return self._list(Page[Job], "jobs")

@@ -1,4 +1,8 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+import anyio
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
 
 from everclass_core.api.answers import Page
 from everclass_core.index.actions import control
@@ -8,6 +12,8 @@ from everclass_serving.context import Ctx
 from everclass_serving.routes.common import Actor, Number, Paged, follow_up
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+_LOOK_SECONDS = 0.03
 
 
 @router.get("")
@@ -19,11 +25,29 @@ def list_jobs(context: Ctx, paging: Paged) -> Page[Job]:
 
 
 @router.get("/{id}")
-def get_job(context: Ctx, id: Number) -> Job:
+async def get_job(
+    context: Ctx,
+    id: Number,
+    wait: Annotated[
+        float, Query(ge=0, le=5, description="Seconds to wait for its quick version or its end.")
+    ] = 0,
+) -> Job:
     """One job, with its progress and the version that it made."""
-    job = context.index.jobs[id]
-    context.switcher.catch_up()
-    return with_progress(context.index, job)
+    jobs, deadline = context.index.jobs, anyio.current_time() + wait
+    first = job = await run_in_threadpool(jobs.__getitem__, id)
+    while (
+        job.state in ("queued", "running")
+        and job.quick == first.quick
+        and anyio.current_time() < deadline
+    ):
+        await anyio.sleep(_LOOK_SECONDS)
+        job = await run_in_threadpool(jobs.__getitem__, id)
+
+    def once_served() -> Job:
+        context.switcher.catch_up()
+        return with_progress(context.index, job)
+
+    return await run_in_threadpool(once_served)
 
 
 @router.post("/{id}/cancel")

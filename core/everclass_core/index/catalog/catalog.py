@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from everclass_core.errors import Invalid, NotFound
-from everclass_core.index.catalog.senders import deciding_batch, requested_use
+from everclass_core.index.catalog.senders import Uses, deciding_batch, requested_use, uses_of
+from everclass_core.index.catalog.uses import KnownUses
 from everclass_core.index.transactions.schema import State
 from everclass_core.labels import ByLabel
 from everclass_core.records.catalog import Batch, ImageClass, StoredImage
@@ -16,8 +17,9 @@ _IMAGES_AT_A_TIME = 8
 class Catalog:
     """Questions about the catalog. It holds nothing itself, and reads only what one needs."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, known: KnownUses | None = None) -> None:
         self.state = state
+        self._known = known
         self.classes = state.classes
         self.batches = state.batches
 
@@ -54,6 +56,18 @@ class Catalog:
                 "not_found", "There is no such image: `everclass images list` gives ids."
             )
         return image
+
+    def uses(self, digests: Iterable[str]) -> dict[str, Uses]:
+        """The uses of those images that exist, in the order asked for."""
+        if self._known:
+            return self._known.read(self.state, digests)
+        return {key: uses_of(image) for key, image in self.state.images.many(digests).items()}
+
+    def sent(self, batches: Iterable[int], *, held_out: bool) -> dict[int, list[str]]:
+        """Each batch's images in one role."""
+        if self._known:
+            return self._known.sent(self.state, batches, held_out)
+        return {each: self.state.batch_images(each, held_out=held_out).all() for each in batches}
 
     def batch_of(self, image: StoredImage) -> int | None:
         """The batch that gives the image its class and role. None if no batch in use sent it."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.catalog.senders import training_class
+from everclass_core.index.catalog.senders import taught_class
 from everclass_core.index.catalog.splits import training_images
 from everclass_core.records.versions import Base
 
@@ -38,14 +38,14 @@ def samples_of(
     """Chooses a base's samples. `stored` exemplars lost to edits are replaced, class by class."""
     absorbed = set(catalog.with_repeats(catalog.absorbed_by(base))) & set(covers)
     exemplars: Exemplars = {each: [] for each in sorted(catalog.taught_classes(absorbed))}
-    images = catalog.state.images.many(key for keys in stored.values() for key in keys)
+    uses = catalog.uses(key for keys in stored.values() for key in keys)
     rowless = exemplars.keys() - set(map(catalog.successor, stored))
     wanted = Counter(dict.fromkeys(rowless, _STAND_INS))
     edited = bool(rowless)
     for class_id, digests in stored.items():
         heir = catalog.successor(class_id)
         for digest in digests:
-            if (present := training_class(images[digest], absorbed)) in exemplars:
+            if (present := taught_class(uses[digest], absorbed)) in exemplars:
                 exemplars[present].append(digest)
                 edited |= present != heir
             if heir in exemplars and present != heir:
@@ -60,5 +60,5 @@ def samples_of(
 
 
 def _absorbed_images(catalog: Catalog, class_id: int, absorbed: Collection[int]) -> list[str]:
-    images = catalog.state.images.many(catalog.state.class_images(class_id).all())
-    return [key for key, image in images.items() if training_class(image, absorbed) == class_id]
+    uses = catalog.uses(catalog.state.class_images(class_id).all())
+    return [key for key, own in uses.items() if taught_class(own, absorbed) == class_id]

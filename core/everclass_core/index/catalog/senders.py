@@ -15,6 +15,10 @@ class Use(NamedTuple):
     held_out: Source | None  # None for training
 
 
+Uses = dict[int, Use]
+"""What an image is used for, by each batch that sent it and is not overruled."""
+
+
 def requested_use(image: StoredImage, batch: int) -> Use:
     return Use(image.class_by_batch[batch], image.held_out_by_batch.get(batch, image.held_out))
 
@@ -48,10 +52,20 @@ def actual_use(image: StoredImage, batch: int) -> Use | None:
     return decided if agrees else None
 
 
+def uses_of(image: StoredImage) -> Uses:
+    return {batch: use for batch in image.class_by_batch if (use := actual_use(image, batch))}
+
+
+def taught_class(uses: Uses, batches: Collection[int]) -> int | None:
+    """The class that one of `batches` teaches with an image, if any does."""
+    for batch, use in uses.items():
+        if batch in batches and not use.held_out:
+            return use.class_id
+    return None
+
+
 def training_class(image: StoredImage, batches: Collection[int]) -> int | None:
-    """The class that one of `batches` teaches with the image, if any does."""
-    uses = (actual_use(image, batch) for batch in image.class_by_batch if batch in batches)
-    return next((use.class_id for use in uses if use and not use.held_out), None)
+    return taught_class(uses_of(image), batches)
 
 
 def trainable_class(image: StoredImage, batch: int) -> int | None:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from everclass_core.index.catalog.catalog import Catalog
-from everclass_core.index.catalog.senders import Use, actual_use, requested_use, training_class
+from everclass_core.index.catalog.senders import Use, Uses, requested_use, taught_class
 from everclass_core.records.catalog import Source, StoredImage
 
 HELD_OUT_SHARE = 0.15
@@ -49,8 +50,8 @@ def training_images(
     known = set(absorbed)
     return {
         digest: use.class_id
-        for digest, image, use in _uses(catalog, batches, held_out=False)
-        if training_class(image, known) is None
+        for digest, uses, use in _uses(catalog, batches, held_out=False)
+        if taught_class(uses, known) is None
     }
 
 
@@ -69,8 +70,9 @@ def held_out_images(
     originals = catalog.state.images.many(original for _, original in pairs)
     learned = {digest for digest, image in originals.items() if is_learned(catalog, image)}
     copies = {copy for copy, original in pairs if original in learned}
+    held_out = cache(HeldOut)  # most images share theirs
     return {
-        digest: HeldOut(use.class_id, use.held_out)
+        digest: held_out(use.class_id, use.held_out)
         for digest, _, use in _uses(catalog, batches, held_out=True)
         if use.held_out and use.class_id in wanted and digest not in copies
     }
@@ -85,6 +87,8 @@ def is_learned(catalog: Catalog, image: StoredImage) -> bool:
 def for_scores(images: Mapping[str, HeldOut]) -> dict[str, HeldOut]:
     """Upload photos flatter, so a class is scored without them once it has as many test images."""
     counts = Counter((image.class_id, image.source) for image in images.values())
+    if all(source != "test" for _, source in counts):
+        return dict(images)
     return {
         digest: image
         for digest, image in images.items()
@@ -95,10 +99,10 @@ def for_scores(images: Mapping[str, HeldOut]) -> dict[str, HeldOut]:
 
 def _uses(
     catalog: Catalog, batches: Iterable[int], *, held_out: bool
-) -> Iterator[tuple[str, StoredImage, Use]]:
-    state = catalog.state
-    for batch in batches:
-        digests = state.batch_images(batch, held_out=held_out).all()
-        for digest, image in state.images.many(digests).items():
-            if use := actual_use(image, batch):
-                yield digest, image, use
+) -> Iterator[tuple[str, Uses, Use]]:
+    sent = catalog.sent(batches, held_out=held_out)
+    uses = catalog.uses(digest for digests in sent.values() for digest in digests)
+    for batch, digests in sent.items():
+        for digest in digests:
+            if (own := uses.get(digest)) and (use := own.get(batch)):
+                yield digest, own, use

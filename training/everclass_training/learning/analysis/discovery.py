@@ -12,7 +12,7 @@ from scipy.spatial.distance import squareform
 
 from everclass_core.inference.head import Floats, Indices, unit
 from everclass_training.learning.heads.calibration import own_cosines
-from everclass_training.learning.heads.discriminant import Discriminant, mean_by_class
+from everclass_training.learning.heads.discriminant import Discriminant, Sample, mean_by_class
 
 MAX_CANDIDATES = 4000  # clustering is quadratic
 
@@ -43,7 +43,7 @@ class NoveltySearch:
         self._discriminant = Discriminant.fit(points, targets, classes, _SHRINKAGE, scale=1)
         self._points = self._whiten(points)
         self._means = unit(mean_by_class(self._points, targets, classes))
-        own = own_cosines(self._points, targets)
+        own = own_cosines(Sample(self._points, targets, classes))
         self._usual_distance = max(float(np.median(1 - own)) if len(own) else 0, 1e-6)
 
     def find_clusters(self, points: Floats, unfamiliarity: Floats, min_size: int) -> list[Cluster]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from everclass_core.inference.head import Floats, Indices, LinearHead, unit
 from everclass_training.learning.heads.few_photos import distinct_photos, fair_rows, scarcity
 
 _POINTS_AT_A_TIME = 2048
-_POINTS_FOR_THE_LENGTH = 4096
+_POINTS_FOR_THE_LENGTH = 1024
 _FOLDS = 3
 
 
@@ -46,6 +47,48 @@ def _scatter(points: Floats, targets: Indices, means: Floats) -> NDArray[np.floa
 
 
 @dataclass(frozen=True)
+class Sample:
+    """Unit points with their classes, and what every fit to them needs, computed once."""
+
+    points: Floats
+    targets: Indices
+    classes: int
+
+    @cached_property
+    def means(self) -> Floats:
+        return mean_by_class(self.points, self.targets, self.classes)
+
+    @cached_property
+    def scatter(self) -> NDArray[np.float64]:
+        return _scatter(self.points, self.targets, self.means)
+
+    @cached_property
+    def spectrum(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The variances within classes, and their axes."""
+        return np.linalg.eigh(self.scatter / len(self.points))
+
+    @cached_property
+    def photos(self) -> Floats:
+        return distinct_photos(self.points, self.targets, self.classes)
+
+    def without(self, dropped: Indices) -> "Sample":
+        """Updates only the classes that lose points. Each must keep one."""
+        changed, kept = np.unique(self.targets[dropped]), np.ones(len(self.points), bool)
+        kept[dropped] = False
+        own = np.isin(self.targets, changed)
+        before, after = (
+            Sample(self.points[at], np.searchsorted(changed, self.targets[at]), len(changed))
+            for at in (own, own & kept)
+        )
+        rest = Sample(self.points[kept], self.targets[kept], self.classes)
+        means, photos = self.means.copy(), self.photos.copy()
+        means[changed], photos[changed] = after.means, after.photos
+        scatter = self.scatter - before.scatter + after.scatter
+        vars(rest).update(means=means, photos=photos, scatter=scatter)
+        return rest
+
+
+@dataclass(frozen=True)
 class Discriminant:
     """A layer on whitened points, where classes are round and points about unit length."""
 
@@ -60,9 +103,20 @@ class Discriminant:
     def fit(
         cls, points: Floats, targets: Indices, classes: int, shrinkage: float, scale: float
     ) -> Self:
-        """Fits to unit points. The layer is −scale·|x − mean|²/2, less what all classes share."""
-        means = mean_by_class(points, targets, classes)
-        variances, axes = np.linalg.eigh(_scatter(points, targets, means) / len(points))
+        return cls.plain(Sample(points, targets, classes), shrinkage, scale)
+
+    @classmethod
+    def fit_fairly(
+        cls, points: Floats, targets: Indices, classes: int, shrinkage: float, scale: float
+    ) -> Self:
+        return cls.fair(Sample(points, targets, classes), shrinkage, scale)
+
+    @classmethod
+    def plain(cls, sample: Sample, shrinkage: float, scale: float) -> Self:
+        """The layer is −scale·|x − mean|²/2, less what all classes share."""
+        points, classes, means = sample.points, sample.classes, sample.means
+        variances, axes = sample.spectrum
+        variances = variances.clip(min=0)  # of rounding
         # The floor keeps this defined when every class has one image.
         shrunk = (1 - shrinkage) * variances + shrinkage * max(variances.mean(), 1e-8)
         centre, whitening = means.mean(axis=0), (axes / np.sqrt(shrunk) @ axes.T).astype(np.float32)
@@ -81,12 +135,9 @@ class Discriminant:
         return cls(means, centre, whitening, scale * rows, -scale * squares / 2, float(spread))
 
     @classmethod
-    def fit_fairly(
-        cls, points: Floats, targets: Indices, classes: int, shrinkage: float, scale: float
-    ) -> Self:
-        """Fits as `fit` does, without its bias against classes that have few photos."""
-        plain = cls.fit(points, targets, classes, shrinkage, scale)
-        photos = distinct_photos(points, targets, classes).clip(min=1)
+    def fair(cls, sample: Sample, shrinkage: float, scale: float) -> Self:
+        """As `plain`, without its bias against classes that have few photos."""
+        plain, photos = cls.plain(sample, shrinkage, scale), sample.photos.clip(min=1)
         centre = np.average(plain.means, axis=0, weights=1 - 0.55 * scarcity(photos))
         rows, squares = fair_rows((plain.means - centre) @ plain.whitening, photos, plain.spread)
         scale /= max(float(squares.mean()), 1e-6)

@@ -25,7 +25,8 @@ class Embeddings:
         return key in self.computed or key in self.carried
 
     def stacked(self, keys: Iterable[str]) -> Floats:
-        return np.stack([self.computed.get(key, self.carried.get(key, ())) for key in keys])
+        computed, carried = self.computed, self.carried
+        return np.array([computed[key] if key in computed else carried[key] for key in keys])
 
     def only(self, keys: Iterable[str]) -> "Embeddings":
         kept = Embeddings()

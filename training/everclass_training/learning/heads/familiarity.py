@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from everclass_core.inference.head import Floats, Indices, Whitened, unit
-from everclass_training.learning.heads.discriminant import Discriminant, folds
+from everclass_training.learning.heads.discriminant import Discriminant, Sample, folds
 
 # Chosen on the grocery training and validation photos, with 2 to 41 classes of 3 to 20 photos.
 _MIN_SHRINKAGE = 0.02
@@ -16,11 +16,10 @@ _SHARE_OF_TYPICAL = 0.4
 _ENOUGH_COSINES = 300
 
 
-def fit_whitened(points: Floats, targets: Indices, classes: int) -> Whitened:
-    """Fits the whitened cosines to points of unit length."""
-    count, width = points.shape
+def fit_whitened(sample: Sample) -> Whitened:
+    count, width = sample.points.shape
     shrinkage = max(_MIN_SHRINKAGE, width / (width + _IMAGES_WEIGHT * count))
-    fitted = Discriminant.fit(points, targets, classes, shrinkage, scale=1)
+    fitted = Discriminant.plain(sample, shrinkage, scale=1)
     return Whitened(fitted.centre, fitted.whitening, unit(fitted.whiten(fitted.means)))
 
 
@@ -36,10 +35,12 @@ class Trials:
     other: Floats  # to the nearest other class
 
     @classmethod
-    def run(cls, points: Floats, targets: Indices, classes: int) -> Self:
+    def run(cls, sample: Sample) -> Self:
+        points, targets = sample.points, sample.targets
         parts = [(targets[:0], points[:0, 0], points[:0, 0])]
         for kept, tried in folds(targets, np.arange(len(targets))):
-            cosines = fit_whitened(points[kept], targets[kept], classes).cosines(points[tried])
+            whitened = fit_whitened(Sample(points[kept], targets[kept], sample.classes))
+            cosines = whitened.cosines(points[tried])
             own = cosines[at := (np.arange(len(tried)), targets[tried])]
             cosines[at] = -1
             parts.append((targets[tried], own, cosines.max(axis=1)))

@@ -12,7 +12,7 @@ TOO_FEW_TO_TRAIN = 5
 # Chosen on the validation photos of groceries, signs and characters.
 _GAIN = 0.35
 _NOISE = 5
-_SLACK = 0.2
+_SLACK = 0.15
 _SAME_SCENE = 0.15  # of the usual squared distance between two photos of a class
 _PHOTOS_COMPARED = 64
 

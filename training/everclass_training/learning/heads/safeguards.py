@@ -7,8 +7,9 @@ import numpy as np
 from everclass_core.inference.head import Floats, Indices, LinearHead, Support
 from everclass_core.records.versions import Calibration
 from everclass_training.learning.heads.calibration import plain_fence
+from everclass_training.learning.heads.discriminant import Sample
 from everclass_training.learning.heads.familiarity import Trials, fit_whitened
-from everclass_training.learning.heads.few_photos import distinct_photos, slack
+from everclass_training.learning.heads.few_photos import slack
 
 _FLOOR = 0.8  # of calibrated confidence; chosen on the grocery validation photos
 _USEFUL_FENCE = 0.12  # about the whitened cosine of an unrelated picture
@@ -17,15 +18,14 @@ _ROWS_AT_A_TIME = 1024
 
 
 def with_safeguards(
-    head: LinearHead, points: Floats, targets: Indices, row_targets: Indices, scale: float
+    head: LinearHead, sample: Sample, row_targets: Indices, scale: float
 ) -> tuple[LinearHead, Calibration]:
     """Adds familiarity's whitening and each class's support, and finds the fence for `unknown`.
 
-    `points` have unit length, and `row_targets` are the rows' classes, or −1 for a removed one.
+    `row_targets` are the rows' classes, or −1 for a removed one.
     """
-    classes = int(targets.max()) + 1
-    whitened, trials = fit_whitened(points, targets, classes), Trials.run(points, targets, classes)
-    photos, far_below = distinct_photos(points, targets, classes), plain_fence(points, targets)
+    whitened, trials = fit_whitened(sample), Trials.run(sample)
+    photos, far_below = sample.photos, plain_fence(sample)
     # Where the whitened fence stops unrelated pictures itself, the plain one can give more room.
     fence = round(far_below - max(0, trials.fence() - _USEFUL_FENCE), 4)
     # The whitened cosine is mapped so that its own fence, often far lower, falls on the plain one.
@@ -36,7 +36,7 @@ def with_safeguards(
         floor=np.array([_FLOOR], np.float32),
         slack=slack(photos, scale)[row_targets],
         photos=photos[row_targets],
-        margin=trials.margins(classes)[row_targets],
+        margin=trials.margins(sample.classes)[row_targets],
         rival=_nearest_rows(whitened.directions, row_targets),
     )
     head = replace(head, whitened=whitened, support=support)

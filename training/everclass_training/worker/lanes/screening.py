@@ -13,6 +13,7 @@ from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import samples_of
 from everclass_core.index.catalog.senders import actual_use
 from everclass_core.index.catalog.splits import training_images
+from everclass_core.index.catalog.uses import KnownUses
 from everclass_core.index.jobs.claims import Claim
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.transactions.schema import State
@@ -47,13 +48,13 @@ class _ForScreening:
     arrivals: list[_Arrival]
 
 
-def screen_labels(index: Index, predictor: Predictor, claim: Claim) -> bool:
+def screen_labels(index: Index, predictor: Predictor, claim: Claim, uses: KnownUses) -> bool:
     """Hold the claim's batches whose labels are swapped. If it held any, the claim has ended.
 
     A batch that passes is evidence for the next, so the order of uploads counts and their grouping
     does not.
     """
-    if (selected := index.read(partial(_select, claim))) is None:
+    if (selected := index.read(partial(_select, claim, uses))) is None:
         return False
 
     def embedded(images: ClassByImage) -> LabelledPoints:
@@ -97,8 +98,8 @@ def _dispute(state: State, given: int, suggested: int, images: list[str]) -> Dis
     )
 
 
-def _select(claim: Claim, state: State) -> _ForScreening | None:
-    catalog, snapshot = Catalog(state), Snapshot.of(state, [])
+def _select(claim: Claim, uses: KnownUses, state: State) -> _ForScreening | None:
+    catalog, snapshot = Catalog(state, uses), Snapshot.of(state, [])
     base, covers = state.working_base(snapshot.live), snapshot.covers
     arrivals = [
         _Arrival(
@@ -111,6 +112,10 @@ def _select(claim: Claim, state: State) -> _ForScreening | None:
     ]
     if not arrivals or base is None or not base.is_informative:
         return None
+    if len(arrivals) == 1 and catalog.taught_classes(covers).isdisjoint(
+        arrivals[0].to_check.values()
+    ):
+        return None  # new classes contradict nothing
     known = samples_of(catalog, base, state.exemplars(base), covers).for_head(catalog)
     return _ForScreening(base, known, _doubted(catalog, covers[-_BATCHES_REMEMBERED:]), arrivals)
 

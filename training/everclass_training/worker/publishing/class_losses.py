@@ -1,14 +1,18 @@
 """What each class loses to other live classes, summed over versions so that small steps add up."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import mode
 
+import numpy as np
+
+from everclass_core.inference.head import VersionHead
 from everclass_core.records.versions import Version
 
 _RUIN = 0.5
 _MIN_PHOTOS_LOST = 5
+_CLASSES_NEAR = 100  # to each changed one
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class ClassLoss:
     def is_ruin(self) -> bool:
         enough = round(self.share * self.photos) >= _MIN_PHOTOS_LOST
         return self.taken_for is not None and self.share > _RUIN and enough
+
+
+def classes_near(head: VersionHead, version: Version, changed: Collection[int]) -> set[int]:
+    """The classes that the changed ones could most easily take photos from, and they themselves."""
+    class_ids = np.array([each.id for each in version.classes])[head.columns]
+    if not (is_changed := np.isin(class_ids, [*changed])).any():
+        return set(class_ids.tolist())
+    logits = head.layer.logits(head.layer.means)
+    leads = logits.diagonal()[:, None] - logits[:, is_changed]
+    return {*changed, *class_ids[leads.argsort(axis=0)[:_CLASSES_NEAR]].ravel().tolist()}
 
 
 def class_losses(

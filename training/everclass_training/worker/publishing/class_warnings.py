@@ -8,7 +8,7 @@ from everclass_core.inference.readiness import class_scores, readiness_by_class
 from everclass_core.records.catalog import Batch
 from everclass_core.records.jobs import JobWarning
 from everclass_core.records.scores import Evaluation
-from everclass_core.records.versions import Version
+from everclass_core.records.versions import Base, Version
 from everclass_training.worker.publishing.predictor import Predictor
 from everclass_training.worker.publishing.selection import Model
 
@@ -34,6 +34,14 @@ def unready_classes(
         return JobWarning(code=f"{state}_class", labels=labels, message=message) if found else None
 
     return {b.id: [*filter(None, (warning(b, "weak"), warning(b, "unproven")))] for b in batches}
+
+
+def dropped_head(base: Base) -> list[JobWarning]:
+    message = (
+        f"The recipe's weights hold a trained head of {base.dropped_head} classes, which is not "
+        "used: only uploaded classes are served, so upload photos of each that you need."
+    )
+    return [JobWarning(code="head_dropped", message=message)] if base.dropped_head else []
 
 
 def fallen_classes(

@@ -7,30 +7,31 @@ import numpy as np
 from everclass_core.index.catalog.splits import HeldOut
 from everclass_core.inference.head import LinearHead
 from everclass_core.records.versions import Preprocessing, Version
-from everclass_training.learning.heads import calibration
-from everclass_training.learning.heads.discriminant import Discriminant
+from everclass_training.learning.heads.discriminant import Discriminant, Sample
+from everclass_training.learning.heads.occasions import confidence_for
 from everclass_training.learning.heads.promise import images_needed, make_promise
 from everclass_training.learning.heads.safeguards import with_safeguards
 from everclass_training.recipes.recipe import HeadSpec
 from everclass_training.worker.publishing.predictor import Predictor, positions
 from everclass_training.worker.publishing.selection import FittingSet, Model, ScoringSet
 
+_CLASSES_NAMED = 5
+_CLASSES_TRIED, _IMAGES_TRIED = 100, 500  # for a temperature
+
 
 def fit(predictor: Predictor, selected: FittingSet) -> Model:
     """The base's own head if it still fits, else a discriminant; and its safeguards."""
     base, classes = selected.base, selected.classes
     points = predictor.points(base, selected.images)
-    targets = positions(selected.images.values(), classes)
+    sample = Sample(points, positions(selected.images.values(), classes), len(classes))
     rows, spec = selected.own_rows, HeadSpec.model_validate(base.recipe["head"])
     if base.head is None or rows is None:
-        head = Discriminant.fit_fairly(
-            points, targets, len(classes), spec.shrinkage, spec.scale
-        ).head()
+        head = Discriminant.fair(sample, spec.shrinkage, spec.scale).head()
         rows = [each.id for each in classes]
     else:
         head = LinearHead.from_bytes(predictor.blobs.get(base.head))
     row_targets = positions((each or -1 for each in rows), classes)
-    head, uncalibrated = with_safeguards(head, points, targets, row_targets, spec.scale)
+    head, uncalibrated = with_safeguards(head, sample, row_targets, spec.scale)
     version = Version(
         kind="quick",
         trunk_onnx=base.trunk_onnx,
@@ -43,7 +44,7 @@ def fit(predictor: Predictor, selected: FittingSet) -> Model:
         covers=selected.covers,
     )
     predictor.check_loads(version)
-    return Model(base, version)
+    return Model(base, version, sample)
 
 
 def calibrate(predictor: Predictor, model: Model, scoring: ScoringSet) -> Model:
@@ -72,8 +73,11 @@ def with_promise(predictor: Predictor, model: Model, scoring: ScoringSet) -> Mod
         floor=head.accept_from,
     )
     tested = {each.class_id for each in images.values()}
-    if promise.accept_from and (untested := len(model.version.classes) - len(tested)):
-        caveat = f" Classes that have no held-out image, and so are not covered: {untested}."
+    untested = [repr(each.label) for each in model.version.classes if each.id not in tested]
+    if promise.accept_from and untested:
+        rest = len(untested) - _CLASSES_NAMED
+        names = ", ".join(untested[:_CLASSES_NAMED]) + f" and {rest} more" * (rest > 0)
+        caveat = f" Classes that have no held-out image, and so are not covered: {names}."
         promise = promise.but(message=promise.message + caveat)
     return _calibrated(model, promise=promise)
 
@@ -85,16 +89,27 @@ def _calibrated(model: Model, **changes: object) -> Model:
 
 
 def _with_temperature(predictor: Predictor, model: Model, images: Mapping[str, HeldOut]) -> Model:
-    if not images:
+    if not images or model.sample is None:
         return model
-    head, answers = predictor.head(model.version), predictor.predict(model, images)
-    accuracy = calibration.expected_accuracy(
-        right=np.array([answers[digest] == each.class_id for digest, each in images.items()]),
-        from_uploads=np.array([each.source == "upload" for each in images.values()]),
+    some = _some_of(images)
+    points = predictor.points(model.base, some, "evaluating")
+    truth = positions((each.class_id for each in some.values()), model.version.classes)
+    temperature, safe_from = confidence_for(
+        predictor.head(model.version),
+        Sample(points, truth, model.sample.classes),
+        np.array([each.source == "upload" for each in some.values()]),
+        model.sample,
+        HeadSpec.model_validate(model.base.recipe["head"]),
     )
-    logits = head.layer.logits(predictor.points(model.base, images, "evaluating"))
-    temperature = calibration.fit_temperature(logits, head.columns, accuracy)
-    return _calibrated(model, temperature=temperature)
+    return _calibrated(model, temperature=temperature, safe_from=safe_from)
+
+
+def _some_of(images: Mapping[str, HeldOut]) -> dict[str, HeldOut]:
+    """Digests are hashes, so the first are a fair sample."""
+    keys = sorted(images)
+    classes = {*[*dict.fromkeys(images[key].class_id for key in keys)][:_CLASSES_TRIED]}
+    keys = [key for key in keys if images[key].class_id in classes]
+    return {key: images[key] for key in keys[:_IMAGES_TRIED]}
 
 
 def have_same_head(predictor: Predictor, one: Version, other: Version) -> bool:

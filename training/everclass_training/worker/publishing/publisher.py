@@ -10,6 +10,7 @@ from functools import partial
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import Exemplars, samples_of
 from everclass_core.index.catalog.splits import HeldOut
+from everclass_core.index.catalog.uses import KnownUses
 from everclass_core.index.jobs.claims import Claim, WarningsByBatch, is_idle, take_priority
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.transactions.schema import State
@@ -23,8 +24,9 @@ from everclass_core.records.versions import Base
 from everclass_core.settings import Settings
 from everclass_training.worker.publishing import gate, selection
 from everclass_training.worker.publishing.backlog import Postponed
-from everclass_training.worker.publishing.class_losses import ClassLoss, class_losses
+from everclass_training.worker.publishing.class_losses import ClassLoss, class_losses, classes_near
 from everclass_training.worker.publishing.class_warnings import (
+    dropped_head,
     fallen_classes,
     unpredicted_classes,
     unready_classes,
@@ -69,8 +71,14 @@ class _ForCatchingUp:
 
 class Publisher:
     def __init__(
-        self, settings: Settings, index: Index, predictor: Predictor, claim: Claim
+        self,
+        settings: Settings,
+        index: Index,
+        predictor: Predictor,
+        claim: Claim,
+        known: KnownUses | None = None,
     ) -> None:
+        self._known = known
         self._settings = settings
         self._index = index
         self._predictor = predictor
@@ -113,7 +121,8 @@ class Publisher:
             selected, scoring=later.scoring(scoring), gate_images=later.without(gate_images)
         )
         model = calibrate(predictor, model, selected.scoring)
-        backlog = later.digests or predictor.not_computed(model.base, selected.fitting.images)
+        used = [*selected.fitting.images, *selected.scoring.images]
+        backlog = later.digests or predictor.not_computed(model.base, used)
         evaluation = evaluate(predictor, model, selected.scoring).but(provisional=bool(backlog))
         losses = self._class_losses(model, selected)
         limit = self._settings.max_forgetting
@@ -135,12 +144,18 @@ class Publisher:
 
     def _class_losses(self, model: Model, selected: _ForPublishing) -> list[ClassLoss]:
         """Each class's loss on the gate's images, and on the exemplars that are already
-        embedded."""
+        embedded. Under the live top, those are only the exemplars near what changed."""
         if (live := selected.live) is None:
             return []
         predictor = self._predictor
-        costly = set(predictor.not_computed(live.base, selected.gate_exemplars))
-        truth = {key: each for key, each in selected.gate_exemplars.items() if key not in costly}
+        exemplars = selected.gate_exemplars
+        if model.base.top_onnx == live.base.top_onnx:
+            near = classes_near(
+                predictor.head(model.version), model.version, selected.changed_classes
+            )
+            exemplars = {key: each for key, each in exemplars.items() if each in near}
+        costly = set(predictor.not_computed(live.base, exemplars))
+        truth = {key: each for key, each in exemplars.items() if key not in costly}
         truth |= {key: each.class_id for key, each in selected.gate_images.items()}
         before, after = (predictor.predict(each, truth) for each in (live, model))
         return class_losses(live.version, truth, before, after)
@@ -154,6 +169,8 @@ class Publisher:
             *fallen_classes(predictor, model, selected.live, selected.gate_images),
             *unpredicted_classes(predictor, model, selected.scoring.images, fitting.images),
         ]
+        if not (selected.live and selected.live.base.origin == model.base.origin):
+            shared += dropped_head(model.base)
         batches = self._index.batches.many(self._claim.batches).values()
         unready = unready_classes(predictor, model.version, evaluation, batches)
         return {
@@ -163,7 +180,9 @@ class Publisher:
 
     def _catch_up(self, tolerant: bool) -> None:
         predictor = self._predictor
-        if (selected := self._index.read(partial(_select_for_catching_up, tolerant))) is None:
+        if (
+            selected := self._index.read(partial(_select_for_catching_up, self._known, tolerant))
+        ) is None:
             return
         live, scoring = selected.live, selected.scoring
         refitted = fit(predictor, selected.refit[0]) if selected.refit else live
@@ -198,41 +217,46 @@ class Publisher:
     def _select(
         self, base: Base | None, exemplars: Exemplars | None, tolerant: bool, state: State
     ) -> _ForPublishing:
-        adds = [*(Catalog(state).absorbed_by(base) if base else []), *self._claim.batches]
+        catalog = Catalog(state, self._known)
+        adds = [*(catalog.absorbed_by(base) if base else []), *self._claim.batches]
         snapshot = Snapshot.of(state, adds, tolerates_edits=tolerant)
         live, chosen = snapshot.live, base or state.working_base(snapshot.live)
         assert chosen is not None
         exemplars = exemplars or state.exemplars(chosen)
-        fitting = selection.select_for_fitting(state, chosen, exemplars, snapshot.covers)
+        fitting = selection.select_for_fitting(catalog, chosen, exemplars, snapshot.covers)
         # What an operator has confirmed may cost its classes anything.
         spared = {each for job in self._claim.jobs for each in job.confirmed_classes}
-        held_out = selection.select_for_gate(state, live) if live else {}
+        held_out = selection.select_for_gate(catalog, live) if live else {}
         known = selection.select_known_images(state, live, fitting) if live else {}
         return _ForPublishing(
             snapshot,
             Model(state.bases[live.base], live) if live else None,
             fitting,
-            selection.select_for_scoring(state, fitting.covers, fitting.classes),
+            selection.select_for_scoring(catalog, fitting.covers, fitting.classes),
             {key: each for key, each in held_out.items() if each.class_id not in spared},
             {key: each for key, each in known.items() if each not in spared},
             selection.select_new_classes(state, live, known, self._claim.batches)
             if live and not base
             else None,
-            Catalog(state).taught_classes(self._claim.batches),
+            catalog.taught_classes(self._claim.batches),
         )
 
 
-def _select_for_catching_up(tolerant: bool, state: State) -> _ForCatchingUp | None:
+def _select_for_catching_up(
+    known: KnownUses | None, tolerant: bool, state: State
+) -> _ForCatchingUp | None:
     if (work := pending_work(state)) is None:
         return None
-    catalog, snapshot = Catalog(state), Snapshot.of(state, [], tolerates_edits=tolerant)
+    catalog, snapshot = Catalog(state, known), Snapshot.of(state, [], tolerates_edits=tolerant)
     assert snapshot.live is not None
     live, refit = Model(state.bases[snapshot.live.base], snapshot.live), None
     covers = catalog.remaining(live.version.covers)  # without what a pause holds back
     if work == "refit" and len(catalog.taught_classes(covers)) >= 2:
-        fitting = selection.select_for_fitting(state, live.base, state.exemplars(live.base), covers)
-        refit = fitting, selection.select_for_scoring(state, covers, fitting.classes)
-    scoring = selection.select_for_scoring(state, live.version.covers, live.version.classes)
+        fitting = selection.select_for_fitting(
+            catalog, live.base, state.exemplars(live.base), covers
+        )
+        refit = fitting, selection.select_for_scoring(catalog, covers, fitting.classes)
+    scoring = selection.select_for_scoring(catalog, live.version.covers, live.version.classes)
     return _ForCatchingUp(snapshot, live, scoring, refit, is_provisional(state))
 
 
@@ -241,7 +265,7 @@ def _select_backlog(state: State) -> tuple[Model, ScoringSet, list[str]] | None:
     if not is_provisional(state) or pending_work(state) or not (version := state.live_version()):
         return None
     base, catalog = state.bases[version.base], Catalog(state)
-    scoring = selection.select_for_scoring(state, version.covers, version.classes)
+    scoring = selection.select_for_scoring(catalog, version.covers, version.classes)
     fitted_to = samples_of(catalog, base, state.exemplars(base), version.covers).for_head(catalog)
-    digests = [*selection.select_for_gate(state, version), *fitted_to]
+    digests = [*selection.select_for_gate(catalog, version), *fitted_to]
     return Model(base, version), scoring, digests

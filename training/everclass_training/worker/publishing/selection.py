@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import Exemplars, samples_of
@@ -16,12 +16,14 @@ from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.freshness import images_changed
 from everclass_core.index.versions.live import remap, too_few_classes
 from everclass_core.records.versions import Base, Version, VersionClass
+from everclass_training.learning.heads.discriminant import Sample
 
 
 @dataclass(frozen=True)
 class Model:
     base: Base
     version: Version
+    sample: Sample | None = field(default=None, compare=False)  # if it has just been fitted
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,9 @@ class NewClasses:
 
 
 def select_for_fitting(
-    state: State, base: Base, exemplars: Exemplars, covers: list[int]
+    catalog: Catalog, base: Base, exemplars: Exemplars, covers: list[int]
 ) -> FittingSet:
-    catalog = Catalog(state)
+    state = catalog.state
     catalog.classes.all()  # one read, in place of one for each class
     samples = samples_of(catalog, base, exemplars, covers)
     images = samples.for_head(catalog)
@@ -78,18 +80,21 @@ def own_head_fits(state: State, base: Base) -> bool:
     return base.head is not None and not images_changed(batches, base.revision, classes)
 
 
-def select_for_scoring(state: State, covers: list[int], classes: list[VersionClass]) -> ScoringSet:
-    images = for_scores(held_out_images(Catalog(state), covers, [each.id for each in classes]))
+def select_for_scoring(
+    catalog: Catalog, covers: list[int], classes: list[VersionClass]
+) -> ScoringSet:
+    state = catalog.state
+    images = for_scores(held_out_images(catalog, covers, [each.id for each in classes]))
     has_old_classes = len({each.step for each in classes}) > 1
     baseline = _baseline(state) if has_old_classes else None
     wanted = state.precision.get(), state.confidence.get()
     return ScoringSet(state.revision(), images, baseline, *wanted)
 
 
-def select_for_gate(state: State, live: Version) -> dict[str, HeldOut]:
+def select_for_gate(catalog: Catalog, live: Version) -> dict[str, HeldOut]:
     """Every image held out for the live version, of either source, so that more test images never
     weaken the gate. The new batches' own are left out: their labels are what is in doubt."""
-    return held_out_images(Catalog(state), live.covers, [each.id for each in live.classes])
+    return held_out_images(catalog, live.covers, [each.id for each in live.classes])
 
 
 def select_known_images(state: State, live: Version, fitting: FittingSet) -> dict[str, int]:
