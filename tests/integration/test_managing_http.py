@@ -86,7 +86,7 @@ def test_classes_images_and_batches_are_edited_from_the_command_line(client, lan
     photo = write_files(tmp_path, {"a.png": swatch("red")}) / "a.png"
     assert "was right" in run("feedback", photo, "red", "--no-learn")
     assert "'7' into 'green'" in run("log")
-    assert (client.log()[-1].actor, client.log()[-1].action) == ("öps (127.0.0.1)", "resume")
+    assert (client.log()[-2].actor, client.log()[-2].action) == ("öps (127.0.0.1)", "resume")
 
 
 def test_the_exported_file_answers_as_the_service_does(client, lanes, tmp_path):

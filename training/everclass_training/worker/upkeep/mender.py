@@ -121,13 +121,13 @@ class Mender:
 
 def _select(version: Version, state: State) -> tuple[FittingSet, ScoringSet]:
     base, covers = state.bases[version.base], Catalog(state).remaining(version.covers)
-    fitting = selection.select_for_fitting(state, base, state.exemplars(base), covers)
+    fitting = selection.select_for_fitting(Catalog(state), base, state.exemplars(base), covers)
     return fitting, _select_for_scoring(version.but(covers=covers, classes=fitting.classes), state)
 
 
 def _select_for_scoring(version: Version, state: State) -> ScoringSet:
     """Selects what to score, less the baseline of forgetting, which may be damaged too."""
-    scoring = selection.select_for_scoring(state, version.covers, version.classes)
+    scoring = selection.select_for_scoring(Catalog(state), version.covers, version.classes)
     return replace(scoring, baseline=None)
 
 
