@@ -90,6 +90,9 @@ class Calibration(Record):
     )
     promise: Promise | None = Field(default=None, description="Null unless a precision is set.")
     floor: float | None = Field(default=None, description="Null unless a confidence is set.")
+    safe_from: float = Field(
+        default=0, description="Raises the default floor, where held-out images call for that."
+    )
 
     @property
     def plain_fence(self) -> float:
