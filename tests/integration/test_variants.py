@@ -248,7 +248,9 @@ def test_a_gpu_is_served_float16_once_that_has_passed_on_one(
             assert client.classify(swatch(colour)).predictions[0].label == colour
         assert (card.replays > before) == (served == "float16")
         assert client.status().provider == "CUDAExecutionProvider"
-    assert lanes.variant().servable  # replicas without a GPU keep theirs
+    collect(settings, lanes.index, lanes.blobs)
+    (verdicts,) = lanes.index.variants.verdicts([lanes.index.live_version()])
+    assert {each.precision: each.passed for each in verdicts} == {"int8": True, "float16": gain > 0}
 
 
 def test_a_processor_that_computes_something_else_keeps_to_float32(settings, monkeypatch):
