@@ -67,7 +67,7 @@ def setups_beside_a_gpu(cores: int) -> list[Setup]:
     """Its workers decode, so under load it needs many. Each holds a copy of the model."""
     usual = [Setup("LitServe", 1, 1, fast_queue=True)] + [
         Setup("LitServe", workers, 1, fast_queue=True, batch=32, api_servers=max(1, workers // 3))
-        for workers in sorted({min(max(1, cores // 4), 4), min(max(1, 3 * cores // 4), 12)})
+        for workers in sorted({min(max(1, cores // 4), 4), min(cores - cores // 4, 12)})
     ]
     return [*(replace(each, same=True) for each in usual), *usual]
 
