@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 from benchmarks.performance.instance import Instance
 from benchmarks.performance.learned import settle
@@ -18,10 +19,14 @@ def run(plan: Plan) -> None:
     photos, rows = plan.photos(), []
     for number, recipe in enumerate(plan.recipes or ("default", "small")):
         theirs, ours = (plan.scratch / f"{name}-{number}" for name in ("release", "now"))
-        with Instance(theirs, recipe, code=plan.release) as earlier:
-            earlier.learn(plan.some_photos(plan.order[:_CLASSES], _PHOTOS_OF_A_CLASS))
-            settle(earlier)
-        shutil.copytree(theirs, ours)
+        kept = (plan.models or plan.scratch) / f"{plan.release.name}-{Path(recipe).stem}"
+        if not kept.exists():
+            with Instance(theirs, recipe, code=plan.release) as earlier:
+                earlier.learn(plan.some_photos(plan.order[:_CLASSES], _PHOTOS_OF_A_CLASS))
+                settle(earlier)
+            shutil.move(theirs, kept)
+        for copy in theirs, ours:
+            shutil.copytree(kept, copy)
         with ExitStack() as running:
             both = [
                 running.enter_context(Instance(theirs, recipe, code=plan.release)),
