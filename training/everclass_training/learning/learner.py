@@ -170,8 +170,9 @@ class Learner:
         self._add_rows(targets[rowless], points if self._imprints else None)
         recipe = plan.applied_to(self.recipe)
         if recipe.schedule.later_epochs:
+            extra = recipe.increment.long_extra_epochs if plan.phase == "long" else 0
             self._train(
-                recipe, teacher, rows, targets[trained], len(plan.replay), report, checkpoint
+                recipe, teacher, rows, targets[trained], len(plan.replay), report, checkpoint, extra
             )
 
         after = rows.embed(self.backbone.top, "herding", report).cpu().numpy()
@@ -196,10 +197,11 @@ class Learner:
         replayed: int,
         report: Report,
         checkpoint: Checkpoint | None,
+        extra_epochs: int = 0,
     ) -> None:
         top = self.backbone.top
         objective = Objective(recipe, Network(top, self.head), teacher, rows, targets, replayed)
-        train(objective, recipe, self.phases, len(self.exemplars), report, checkpoint)
+        train(objective, recipe, self.phases, len(self.exemplars), report, checkpoint, extra_epochs)
         if teacher and recipe.schedule.teacher_share:
             with torch.no_grad():
                 for ours, old_value in zip(

@@ -3,7 +3,7 @@
 import logging
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,7 +48,13 @@ class Checkpoint:
         self._on_save = on_save
         self._saved_at = time.monotonic()
 
-    def save(self, epochs_done: int, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    def save(
+        self,
+        epochs_done: int,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        scores: Sequence[float] = (),
+    ) -> None:
         if time.monotonic() - self._saved_at < self._min_interval:
             return
         tensors = {f"network.{name}": value for name, value in tensors_of(network).items()}
@@ -56,13 +62,20 @@ class Checkpoint:
             for name, value in moments.items():
                 tensors[f"optimizer.{position}.{name}"] = value.cpu().contiguous()
         tensors["epochs_done"] = torch.tensor(epochs_done)
+        if scores:
+            tensors["scores"] = torch.tensor(scores, dtype=torch.float64)
         write_tensors(self._path, tensors | {"checksum": torch.tensor(_checksum(tensors))}, {})
         self._saved_at = time.monotonic()
         if self._on_save:
             self._on_save()
 
-    def restore(self, network: nn.Module, optimizer: torch.optim.Optimizer) -> int:
-        """Returns how many epochs are done: none without an intact file."""
+    def restore(
+        self,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        scores: list[float] | None = None,
+    ) -> int:
+        """Returns how many epochs are done, none without an intact file, and fills `scores`."""
         try:
             tensors = load_file(self._path)
         except (OSError, SafetensorError):
@@ -78,5 +91,7 @@ class Checkpoint:
                 _, position, name = key.split(".")
                 moments.setdefault(int(position), {})[name] = value
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        if scores is not None and "scores" in tensors:
+            scores[:] = tensors["scores"].tolist()
         log.info("Resuming after epoch %d", epochs_done := int(tensors["epochs_done"]))
         return epochs_done

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from everclass_core.errors import Invalid
 from everclass_training.learning.phases.checkpoint import Checkpoint
 from everclass_training.learning.phases.objective import Network, Objective
+from everclass_training.learning.phases.validation import Validation
 from everclass_training.learning.progress import Report
 from everclass_training.recipes.recipe import Recipe
 
@@ -27,12 +28,27 @@ def train(
     old_classes: int,
     report: Report,
     checkpoint: Checkpoint | None,
+    extra_epochs: int = 0,
 ) -> None:
+    """Trains for the recipe's epochs.
+
+    With `extra_epochs` and enough new images, the first half stays at the peak rate, and goes on
+    for up to so many more while its validation improves. The second half trains on every image.
+    """
     network, count, schedule = objective.student, objective.rows.count, recipe.schedule
     epochs = schedule.later_epochs if phase else schedule.first_epochs
     warmup_epochs = schedule.later_warmup_epochs if phase else schedule.first_warmup_epochs
     warmup = min(warmup_epochs / epochs, _MAX_WARMUP_SHARE)
     batches = math.ceil(count / schedule.batch_size)
+    validation = Validation.set_aside(objective) if extra_epochs else None
+    judged, scores = epochs // 2, validation.scores if validation else []
+    if validation:
+        fewer = math.ceil(len(validation.draw()) / schedule.batch_size)
+        rates = [[(batch + 1) / fewer for batch in range(fewer)]]
+        rates += [[1.0] * fewer] * (judged + extra_epochs - 1) + _rates(epochs - judged, batches, 0)
+    else:
+        rates = _rates(epochs, batches, warmup)
+    steps = sum(map(len, rates))
     optimizer = _optimizer(network, recipe, phase)
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     head_rows = network.head.weight.detach()
@@ -44,15 +60,20 @@ def train(
     frozen_values = head_rows[frozen_rows]
     pieces = 1
 
-    _set_training_mode(network, recipe, phase)
-    for epoch in range(checkpoint.restore(network, optimizer) if checkpoint else 0, epochs):
+    done = checkpoint.restore(network, optimizer, scores) if checkpoint else 0
+    step = sum(map(len, rates[:done]))
+    for epoch, factors in enumerate(rates[done:], done):
+        judge = validation if epoch < judged + extra_epochs else None
+        if judge and epoch >= judged and not judge.improving:
+            step += len(factors)
+            continue
         seed_torch(recipe.seed, phase, epoch + 1)  # so a resumed phase draws the same numbers
+        _set_training_mode(network, recipe, phase)
         total = torch.zeros((), device=objective.rows.device)
-        order = torch.randperm(count).tensor_split(batches)
-        for batch, indices in enumerate(objective.prepared(order)):
-            step = epoch * batches + batch
-            report("training", step, epochs * batches)
-            factor = rate_factor(step, epochs * batches, warmup)
+        order = (judge.draw() if judge else torch.randperm(count)).tensor_split(len(factors))
+        for indices, factor in zip(objective.prepared(order), factors, strict=True):
+            report("training", step, steps)
+            step += 1
             for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
                 group["lr"] = peak * factor
             loss, pieces = _backward(objective, indices, pieces)
@@ -63,11 +84,19 @@ def train(
             raise Invalid(
                 "diverged", "The loss is not finite: lower the recipe's learning rates and retry."
             )
+        if judge:
+            judge.measure()
         if checkpoint:
-            checkpoint.save(epoch + 1, network, optimizer)
-        report("training", (epoch + 1) * batches, epochs * batches, total.item() / batches)
+            checkpoint.save(epoch + 1, network, optimizer, scores)
+        report("training", step, steps, total.item() / len(factors))
     network.zero_grad()
     network.eval()
+
+
+def _rates(epochs: int, batches: int, warmup_share: float) -> list[list[float]]:
+    """The factor on the rate, for each batch of each epoch."""
+    factors = [rate_factor(at, epochs * batches, warmup_share) for at in range(epochs * batches)]
+    return [factors[at : at + batches] for at in range(0, len(factors), batches)]
 
 
 def rate_factor(step: int, steps: int, warmup_share: float) -> float:

@@ -66,7 +66,7 @@ class Objective:
         self._distillation = recipe.distillation
         self._teacher = teacher
         self.targets = targets
-        self._replayed = replayed
+        self.replayed = replayed
         self._classes = len(student.head.weight)
         self._mixes = recipe.augmentation.mix in ("always", "first" if teacher is None else "")
         counts = targets.bincount(minlength=self._classes)
@@ -137,7 +137,7 @@ class Objective:
         spec, old = self._distillation, teacher.network
         loss = embeddings.new_zeros(())
         everything = torch.arange(len(indices))
-        exemplars = everything[indices < self._replayed]
+        exemplars = everything[indices < self.replayed]
         on_all = spec.features > 0 and spec.features_on == "all"
         taught = everything if on_all else exemplars
         if not len(taught) or not (spec.features or spec.attention):
