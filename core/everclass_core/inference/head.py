@@ -108,7 +108,12 @@ class VersionHead:
             stored.bias[kept] / temperature,
             stored.means[kept],
             whitened and replace(whitened, directions=whitened.directions[kept]),
-            support and replace(support, slack=support.slack / temperature),
+            support
+            and replace(
+                support,
+                slack=support.slack / temperature,
+                floor=support.floor.clip(min=version.calibration.safe_from),
+            ),
         )
         limits = version.calibration.unknown_below, version.calibration.accept_from
         return cls(layer, np.array([*columns.values()]), *limits)
