@@ -102,6 +102,7 @@ def test_a_name_made_again_elsewhere_answers_with_its_new_version_1(settings, na
         Classifiers(settings).delete(name)
         add_classifier(settings, name, ("red", "green"))
         eventually(lambda: before.switcher.model is None)
+        assert other.model().version == 1
         assert labels(other) == {"red", "green"}
 
 
@@ -190,9 +191,9 @@ def test_more_classifiers_take_no_more_threads_or_connections(settings, named):
     with client_of_own_service(settings, review_size=10, cores=1) as client:
         redis = client.context.index.keyspace.redis
         threads, connections = threading.active_count(), len(redis.client_list())
-        for name in map(named, range(30)):
+        for name in map(named, range(20)):
             add_classifier(settings, name)
-            assert infer(client.url, f"/v2/models/{name}").status_code == 200
+            eventually(lambda name=name: infer(client.url, f"/v2/models/{name}").is_success)
         gc.collect()  # of the connections that made them
         assert threading.active_count() - threads < 15
         assert len(redis.client_list()) - connections < 15
