@@ -6,6 +6,7 @@ from fastapi import Depends, Request
 from starlette.types import Scope
 
 from everclass_core.blobs.store import Store
+from everclass_core.errors import EverclassError
 from everclass_core.index.transactions.index import Index
 from everclass_core.inference.loading import ModelLoader
 from everclass_core.records.classifiers import DEFAULT_ID
@@ -63,9 +64,13 @@ class Context:
         """Reads what classifying needs of the index. It is called after each commit."""
         if not self.is_default:
             self.index.check_exists()
-        self.metadata.catch_up()
-        self.switcher.catch_up()
-        self.classifier.catch_up()
+        try:
+            self.metadata.catch_up()
+            self.switcher.catch_up()
+            self.classifier.catch_up()
+        except EverclassError:
+            self.was_read = True  # a record is damaged, and asking again would not help
+            raise
         self.was_read = True
 
     def flush(self) -> None:

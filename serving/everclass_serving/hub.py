@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 
 from everclass_core.classifiers import Classifiers
-from everclass_core.errors import Unavailable
+from everclass_core.errors import EverclassError, Unavailable
 from everclass_core.index.transactions.index import no_such_classifier
 from everclass_core.inference.engine import Engine
 from everclass_core.process.broker import make_celery
@@ -70,7 +70,10 @@ class Hub:
             self.refresh()
         if (context := self._contexts.get(name)) is None:
             raise no_such_classifier(name)
-        context.catch_up()
+        try:
+            context.catch_up()
+        except EverclassError:
+            context.index.check_exists()  # a damaged classifier can still be mended or deleted
         return context
 
     def refresh(self) -> None:

@@ -106,6 +106,19 @@ def test_a_name_made_again_elsewhere_answers_with_its_new_version_1(settings, na
         assert labels(other) == {"red", "green"}
 
 
+def test_a_damaged_classifier_hides_no_other_and_can_be_deleted(settings, named):
+    publish_colours(settings)
+    name = named("leaves")
+    keyspace = Index(add_classifier(settings, name)).keyspace
+    keyspace.redis.hset(keyspace.prefix + "versions", 1, "damaged")
+    with client_of_own_service(settings) as client, client.classifier(name) as other:
+        assert len(other.batches()) == 1
+        assert [each.classes for each in client.classifiers()] == [3, 0]
+        assert "everclass_model_version 1.0" in httpx.get(f"{client.url}/metrics").text
+        client.delete_classifier(name)
+        assert len(client.classifiers()) == 1
+
+
 def test_links_stay_under_the_prefix(settings, named):
     name = named("leaves")
     add_classifier(settings, name)

@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
-from everclass_serving.metrics import state
 from tests.support.pictures import encode, photos, shades
 
 
@@ -59,5 +58,5 @@ def test_metrics_count_answers_and_doubts_by_class_in_few_series(client, lanes, 
     assert scrape("class_in_doubt", "state").keys() == {"unproven", "unscored"}
     assert "blue" in scrape("class_in_doubt")
     assert sum(scrape("classes", "state").values()) == 3
-    monkeypatch.setattr(state, "_CLASSES_SHOWN", 1)
+    monkeypatch.setattr("everclass_serving.metrics.scrape._CLASSES_SHOWN", 1)
     assert scrape("class_answers_total").keys() == {"red", "blue"}

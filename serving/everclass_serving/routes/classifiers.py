@@ -1,10 +1,11 @@
 import time
+from contextlib import suppress
 
 from fastapi import APIRouter, Request
 
 from everclass_core.api.answers import Page
 from everclass_core.api.classifiers import ClassifierInfo, NewClassifier
-from everclass_core.errors import Conflict
+from everclass_core.errors import Conflict, EverclassError
 from everclass_core.index.actions.keys import release_classifier
 from everclass_core.process.broker import wake_worker
 from everclass_core.records.jobs import Lane
@@ -57,7 +58,9 @@ def delete_classifier(context: Ctx, actor: Actor, name: str) -> ClassifierInfo:
 def _describe(context: Context) -> ClassifierInfo:
     record, number, live = context.record, context.index.current.get(), context.switcher.live
     if number and (live is None or live.id != number):
-        live = context.index.versions.find(number)
+        live = None
+        with suppress(EverclassError):  # its record is damaged
+            live = context.index.versions[number]
     return ClassifierInfo(
         name=record.name,
         default=context.is_default,
