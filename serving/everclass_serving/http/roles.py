@@ -69,7 +69,7 @@ class Caller:
             own = ", ".join(f"/classifiers/{each}" for each in list(self.classifiers)[:5])
             advice = f"ask under {own}, or use another" if own else "use another"
             raise Forbidden("other_classifier", f"This key is not for that classifier: {advice}.")
-        if self.is_owner or (need != "owner" and self.may(need, classifier)):  # type: ignore[arg-type]
+        if self.is_owner or (need != "owner" and self.may(need, classifier)):
             return
         wanted = "`manage` for all classifiers" if need == "owner" else f"`{need}`"
         raise Forbidden(
