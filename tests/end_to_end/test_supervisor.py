@@ -52,7 +52,8 @@ def test_nothing_outlives_up_and_nothing_accepted_is_lost(data):
         up.stop(signal.SIGKILL)
         eventually(lambda: not alive(processes), seconds=30)
 
-    with Up(data) as up, Client(up.url) as client:
+    # With no trainer left waiting, finding one shows that a phase is under way.
+    with Up(data, trainer_idle_seconds=0) as up, Client(up.url) as client:
         assert client.wait(job).state == "succeeded"
         assert (client.model().version, client.model().batches) == (4, [1, 2])
         client.rollback()

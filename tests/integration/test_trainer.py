@@ -109,8 +109,8 @@ def unmark(model):
 
 
 def rename_a_weight(model):
-    former = model.graph.initializer[0].name
-    model.graph.initializer[0].name = "folded"
+    former = model.graph.initializer[-1].name
+    model.graph.initializer[-1].name = "folded"
     for node in model.graph.node:
         node.input[:] = ["folded" if name == former else name for name in node.input]
 

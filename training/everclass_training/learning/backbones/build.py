@@ -1,5 +1,7 @@
 """From a recipe's `[backbone]` table to a trunk and a top."""
 
+import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,13 +26,24 @@ _PAPERS_MODELS: dict[str, Callable[..., Any]] = {"vitil": create_vitil, "nest": 
 def build_backbone(spec: BackboneSpec, *, load_weights: bool = True) -> Backbone:
     """Builds a backbone. Without `load_weights` nothing is downloaded."""
     try:
-        return _split(_create(spec, load_weights and spec.pretrained), spec)
+        if not load_weights:
+            return copy.deepcopy(_untrained(spec.model_dump_json(), torch.initial_seed()))
+        return _split(_create(spec, spec.pretrained), spec)
     except (TypeError, ValueError, AssertionError) as error:
         raise _does_not_run(spec, error) from error
     except (RuntimeError, AttributeError) as error:
         if not load_weights:  # this model has run before, so the recipe is not at fault
             raise
         raise _does_not_run(spec, error) from error
+
+
+@functools.lru_cache(maxsize=1)
+def _untrained(spec_as_json: str, _seed: int) -> Backbone:
+    """Kept, since drawing its weights takes longer than copying them. It leaves the random state
+    alone, so that nothing depends on whether it was there."""
+    spec = BackboneSpec.model_validate_json(spec_as_json)
+    with torch.random.fork_rng(devices=[]):
+        return _split(_create(spec, pretrained=False), spec)
 
 
 def outline_of(spec: BackboneSpec) -> nn.Module | None:

@@ -8,6 +8,7 @@ under its own name, and the next phase only puts new values into that graph. ONN
 import copy
 import logging
 import warnings
+from collections.abc import Collection
 
 import numpy as np
 import onnx
@@ -56,7 +57,8 @@ def refill_top(backbone: Backbone, earlier: bytes) -> bytes | None:
     model = onnx.load_from_string(earlier)
     if _REFILLABLE not in model.metadata_props:
         return None
-    top, stored = backbone.top, {each.name: each for each in model.graph.initializer}
+    top, used = backbone.top, {name for node in model.graph.node for name in node.input}
+    stored = {each.name: each for each in model.graph.initializer if each.name in used}
     if any(each.requires_grad and name not in stored for name, each in top.named_parameters()):
         return None
     for name, tensor in top.state_dict().items():
@@ -91,8 +93,7 @@ def _examples(backbone: Backbone, dtype: str) -> Tensor:
 def _export(
     module: nn.Module, examples: Tensor, input_name: str, output_name: str, refillable: bool = False
 ) -> onnx.ModelProto:
-    for library in ("torch.onnx", "onnx_ir"):
-        logging.getLogger(library).setLevel(logging.ERROR)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     module = copy.deepcopy(module).cpu().eval()
     unfuse_attention(module)  # the exporter cannot translate it for every timm model
     with warnings.catch_warnings():
@@ -108,18 +109,30 @@ def _export(
             verbose=False,
         )
         assert program is not None
-        if refillable:  # the optimiser neither folds nor merges what is also an input
-            graph, weights = program.model.graph, module.state_dict()
-            graph.inputs.extend(
-                each for name, each in graph.initializers.items() if name in weights
-            )
-            program.optimize()
-            del program.model.graph.inputs[1:]
-            program.model.metadata_props[_REFILLABLE.key] = _REFILLABLE.value
+        if refillable:
+            _optimise_without_weights(program, module.state_dict().keys())
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
     model: onnx.ModelProto = program.model_proto
     return model
+
+
+def _optimise_without_weights(program: torch.onnx.ONNXProgram, names: Collection[str]) -> None:
+    """Hides the weights from the optimiser, which would fold them, merge equal ones and drop a bias
+    that is still zero."""
+    graph, hidden = program.model.graph, {}
+    for name in [name for name in graph.initializers if name in names]:
+        weight = graph.initializers.pop(name)
+        hidden[name], weight.const_value = weight.const_value, None
+        graph.inputs.append(weight)
+    program.optimize()
+    graph = program.model.graph
+    weights = graph.inputs[1:]
+    del graph.inputs[1:]
+    for weight in weights:
+        weight.const_value = hidden[str(weight.name)]
+        graph.register_initializer(weight)
+    program.model.metadata_props[_REFILLABLE.key] = _REFILLABLE.value
 
 
 def _in_dtype(model: onnx.ModelProto, dtype: str, examples: Tensor) -> bytes:

@@ -49,7 +49,7 @@ def run_phase(
     learner.keep_rows([row_of[each] for each in takewhile(row_of.__contains__, request.exemplars)])
     index = Index(settings)
     keys = [*request.images, *(key for own in request.exemplars.values() for key in own)]
-    if request.plan:
+    if request.plan or not parent.phases:  # a first phase imprints from the quick version's
         learner.embeddings = Embedder(settings, index).stored(parent).only(keys)
 
     read_pixels = pixel_reader(blobs, parent.image_size)
