@@ -137,9 +137,13 @@ class Learner:
         (rowless,) = torch.where(targets >= len(self.head.weight))
         points = None
         if len(rowless) and self._imprints:
-            points = (
-                rows.embed(top, "preparing", report, rowless) if before is None else before[rowless]
-            )
+            keys = [step.keys[at] for at in rowless.tolist()]
+            if before is not None:
+                points = before[rowless]
+            elif self.embeddings.computed.keys() >= {*keys}:  # as a quick version leaves them
+                points = torch.from_numpy(self.embeddings.stacked(keys)).to(self.device)
+            else:
+                points = rows.embed(top, "preparing", report, rowless)
         teacher = self._teacher(step, before) if self.phases and trains else None
         self._add_rows(targets[rowless], points)
         if trains:
