@@ -5,18 +5,14 @@ Each learns 10 classes from nothing, and then one class of 8 photos.
 """
 
 import argparse
-import os
 import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from unittest.mock import patch
 
 from benchmarks.increments import come_to_rest
 from benchmarks.performance.instance import Instance, succeeded
 from benchmarks.performance.plan import Plan, print_table
-
-_PACKAGES = ("cli", "core", "serving", "training")
 
 
 def time_upload(ours: Instance, photos: Mapping[str, Path]) -> tuple[float, float, str]:
@@ -38,12 +34,7 @@ def measure(checkout: Path, plan: Plan, recipe: str, photos: int) -> dict[str, f
         return dict(list(plan.training_photos([label]).items())[:count])
 
     first = {name: file for label in plan.order[:10] for name, file in some(label, photos).items()}
-    path = os.pathsep.join(str(checkout.resolve() / each) for each in _PACKAGES)
-    with (
-        patch.dict(os.environ, PYTHONPATH=path),
-        tempfile.TemporaryDirectory() as folder,
-        Instance(Path(folder), recipe) as ours,
-    ):
+    with tempfile.TemporaryDirectory() as folder, Instance(Path(folder), recipe, checkout) as ours:
         quick, trained, _ = time_upload(ours, first)
         _, increment, phase = time_upload(ours, some(plan.order[10], 8))
     print(f"{checkout}: the increment's phase was {phase}.", flush=True)

@@ -43,7 +43,7 @@ class _Embed(nn.Module):
 class _TokenTop(Top):
     def __init__(self, model: Any, blocks: list[nn.Module]) -> None:
         super().__init__()
-        last = blocks[-1]
+        last: Any = blocks[-1]
         plain = type(last) is Block and type(last.attn) is Attention and last.attn.gate is None
         if plain and type(last.attn.k_norm) is nn.Identity and model.global_pool == "token":
             blocks[-1] = _ClassTokenBlock(last)
