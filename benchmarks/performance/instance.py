@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import httpx
 import psutil
 
 from benchmarks.performance.load import Target
@@ -66,6 +67,13 @@ class Instance:
     def settings(self) -> Settings:
         with state_of(Settings(work_dir=self.folder / "work"), self.folder) as settings:
             return settings
+
+    def status(self) -> dict[str, Any]:
+        """As plain JSON, since an earlier release's lacks fields that the client requires."""
+        found: dict[str, Any] = httpx.get(
+            f"{self.client.url}/v1/status", trust_env=False, timeout=60
+        ).json()
+        return found
 
     def learn(self, photos: Mapping[str, Source]) -> Job:
         return succeeded(self.client.wait(self.client.upload(photos).job))

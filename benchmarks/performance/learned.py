@@ -60,11 +60,11 @@ def settle(ours: Instance) -> None:
     """Until a worker has judged the variant and is idle, and the service has made its choice."""
     deadline = time.monotonic() + _VARIANT_SECONDS
     while any(
-        words in (ours.client.status().precision_reason or "")
+        words in (ours.status()["precision_reason"] or "")
         for words in ("has judged", "while a worker", "yet to be")
     ):
         if time.monotonic() > deadline:
-            raise SystemExit(f"No precision was settled: {ours.client.status().precision_reason}")
+            raise SystemExit(f"No precision was settled: {ours.status()['precision_reason']}")
         time.sleep(0.5)
     ours.client.suspects(wait=60)  # or the worker would look for them during a measurement
     # The status does not show a variant that is being judged again.
