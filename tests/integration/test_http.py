@@ -169,6 +169,7 @@ def test_an_upload_is_stored_and_listed_page_by_page(http, blobs, index):
     assert batch.pop("found") == [{"label": "pear", "train": 2, "test": 0}]
     assert [each["format"] for each in batch.pop("sources")] == ["folders"]
     assert (batch.pop("dry_run"), batch.pop("warnings")) == (False, [])
+    assert (batch.pop("expect"), batch.pop("job_warnings")) == (None, [])
     assert [each["name"].partition("/")[0] for each in batch.pop("duplicate_files")] == ["pear"]
     first = http.get("/v1/batches?limit=1").json()
     assert http.get(f"/v1/batches?cursor={first['next']}").json() == {
