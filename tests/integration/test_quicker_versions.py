@@ -10,13 +10,14 @@ from everclass_core.index.actions.edits import merge_classes, relabel_image
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.uses import KnownUses
 from everclass_core.index.transactions.tables import Table
-from everclass_core.inference.head import unit
+from everclass_core.inference.head import VersionHead, unit
 from everclass_core.inference.timings import Timings
 from everclass_serving.inference import observer
-from everclass_training.worker.publishing import embeddings
+from everclass_training.worker.publishing import class_losses, embeddings
 from tests.integration.test_variants import learned
 from tests.support.pictures import shades
 from tests.support.service import client_of_own_service
+from tests.unit.test_few_photos import fitted
 
 
 def stored(settings, index):
@@ -110,3 +111,11 @@ def test_asking_for_a_job_can_wait_for_its_quick_version(client, lanes):
     (worker := threading.Timer(0.1, lanes.quick)).start()
     assert client.job(job, wait=5).quick.outcome == "promoted"
     worker.join()
+
+
+def test_the_gate_looks_at_the_exemplars_that_a_changed_class_could_take(monkeypatch):
+    monkeypatch.setattr(class_losses, "_CLASSES_NEAR", 2)
+    version, layer = fitted(20)
+    head = VersionHead.of(version, layer)
+    assert class_losses.classes_near(head, version, {7}) == {0, 7}  # which resemble each other
+    assert class_losses.classes_near(head, version, set()) == set(range(8))
