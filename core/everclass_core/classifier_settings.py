@@ -21,7 +21,8 @@ def settings_for(settings: Settings, classifier: Classifier) -> ClassifierSettin
         own |= {"retain": "all", "keep_versions": sys.maxsize, "keep_bytes": sys.maxsize}
         usual = Settings.model_fields["collect_after_seconds"].default
         own["collect_after_seconds"] = max(settings.collect_after_seconds, usual)
-    return ClassifierSettings.model_construct(**dict(settings) | own | {"home": home})
+    own["home"] = home
+    return ClassifierSettings.model_construct(**dict(settings) | own)
 
 
 def home_of(settings: Settings) -> str:

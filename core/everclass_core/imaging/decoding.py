@@ -132,7 +132,9 @@ def _decoded(
         with ExitStack() as room:
             image, reduced_from = read()
             turned = _make_upright(image)
-            yield image, reduced_from[:: -1 if turned else 1] if reduced_from else image.size
+            if reduced_from and turned:
+                reduced_from = reduced_from[1], reduced_from[0]
+            yield image, reduced_from or image.size
     except UnidentifiedImageError:
         is_iso = data[4:8] == b"ftyp" and data[8:12] in _BRANDS
         if is_iso or data.startswith(_SIGNATURES + _TIFF_SIGNATURES):
