@@ -68,10 +68,10 @@ class Instance:
         with state_of(Settings(work_dir=self.folder / "work"), self.folder) as settings:
             return settings
 
-    def status(self) -> dict[str, Any]:
-        """As plain JSON, since an earlier release's lacks fields that the client requires."""
+    def get(self, route: str) -> dict[str, Any]:
+        """Reads plain JSON, since an earlier release lacks fields that the client requires."""
         found: dict[str, Any] = httpx.get(
-            f"{self.client.url}/v1/status", trust_env=False, timeout=60
+            f"{self.client.url}/v1/{route}", trust_env=False, timeout=60
         ).json()
         return found
 

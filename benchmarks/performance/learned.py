@@ -60,13 +60,15 @@ def settle(ours: Instance) -> None:
     """Until a worker has judged the variant and is idle, and the service has made its choice."""
     deadline = time.monotonic() + _VARIANT_SECONDS
     while any(
-        words in (ours.status()["precision_reason"] or "")
+        words in (ours.get("status")["precision_reason"] or "")
         for words in ("has judged", "while a worker", "yet to be")
     ):
         if time.monotonic() > deadline:
-            raise SystemExit(f"No precision was settled: {ours.status()['precision_reason']}")
+            raise SystemExit(f"No precision was settled: {ours.get('status')['precision_reason']}")
         time.sleep(0.5)
-    ours.client.suspects(wait=60)  # or the worker would look for them during a measurement
+    # Or the worker would look for them during a measurement.
+    while ours.get("suspects")["pending"] and time.monotonic() < deadline:
+        time.sleep(0.5)
     # The status does not show a variant that is being judged again.
     while any(each.cpu_percent(1) > _IDLE_PERCENT for each in (ours.worker(), ours.service())):
         if time.monotonic() > deadline:

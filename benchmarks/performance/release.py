@@ -35,7 +35,7 @@ def run(plan: Plan) -> None:
             for each in both:
                 settle(each)
                 load(each.target, photos, 8, 0.5)
-            dtypes = " and ".join(str(each.status()["precision"]) for each in both)
+            dtypes = " and ".join(str(each.get("status")["precision"]) for each in both)
             for clients in plan.clients or (1, 64):
                 found = [Timings(), Timings()]
                 for turn in range(plan.rounds):
