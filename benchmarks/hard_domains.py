@@ -1,10 +1,10 @@
-"""Lays out two sets of industrial defects, each with train/, val/ and test/ of class folders.
+"""Lays out two sets of industrial defects, each to be learned after 20 groceries.
 
-Usage: python benchmarks/hard_domains.py BOARDS CELLS OUT
-BOARDS is a checkout of github.com/tangsanli5201/DeepPCB (Tang and others; for research only), and
-CELLS one of github.com/zae-bayern/elpv-dataset (Buerhop-Lutz, Deitsch and others, 2018; CC BY-NC-SA
-4.0). OUT gets boards/, with six kinds of defect cut from scans of circuit boards, and cells/, with
-sound and defective solar cells of two kinds under electroluminescence.
+Usage: python benchmarks/hard_domains.py GROCERY BOARDS CELLS OUT
+BOARDS is a checkout of github.com/tangsanli5201/DeepPCB (for research only), and CELLS one of
+github.com/zae-bayern/elpv-dataset (Buerhop-Lutz, Deitsch and others, 2018; CC BY-NC-SA 4.0). OUT
+gets boards/, with six kinds of defect cut from scans of circuit boards, and cells/, with sound and
+defective solar cells of two kinds. Each has train/, val/ and test/ of class folders, and order.txt.
 """
 
 import argparse
@@ -15,6 +15,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from everclass_core.imaging.folders import class_folders
+
+GROCERIES, GROCERY_PHOTOS = 20, 20
 IMAGES = {"train": 60, "val": 30, "test": 50}  # of each class
 DEFECTS = ("open", "short", "mousebite", "spur", "copper", "pin-hole")
 CROP = 80  # pixels around a defect, which is about 35 across
@@ -61,13 +64,25 @@ def lay_out(examples: Iterable[Example], out: Path) -> None:
         raise SystemExit(f"The source of {out.name} has too few images: see --help.")
 
 
+def add_groceries(grocery: Path, out: Path) -> None:
+    names = (grocery / "class-order.txt").read_text().splitlines()[:GROCERIES]
+    (out / "order.txt").write_text("\n".join([*names, *sorted(class_folders(out / "train"))]))
+    for split in IMAGES:
+        photos = class_folders(grocery / split)
+        for name in photos.keys() & names:
+            (folder := out / split / name).mkdir()
+            for file in photos[name][: GROCERY_PHOTOS if split == "train" else None]:
+                (folder / file.name).symlink_to(file.resolve())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("boards", "cells", "out"):
+    for name in ("grocery", "boards", "cells", "out"):
         parser.add_argument(name, type=Path)
     arguments = parser.parse_args()
-    lay_out(boards(arguments.boards), arguments.out / "boards")
-    lay_out(cells(arguments.cells), arguments.out / "cells")
+    for name, examples in (("boards", boards(arguments.boards)), ("cells", cells(arguments.cells))):
+        lay_out(examples, arguments.out / name)
+        add_groceries(arguments.grocery, arguments.out / name)
 
 
 if __name__ == "__main__":
