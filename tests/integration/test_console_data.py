@@ -53,3 +53,22 @@ def test_pages_of_images_are_full_beside_a_batch_that_is_set_aside(lanes, settin
         second = httpx.get(route, params={"limit": 4, "cursor": first["next"]}).json()
     assert (len(first["items"]), len(second["items"]), second["next"]) == (4, 2, None)
     assert len({each["id"] for each in first["items"] + second["items"]}) == 6
+
+
+def test_a_job_lists_only_the_warnings_that_still_hold(lanes, settings):
+    with client_of_own_service(settings) as client:
+
+        def standing(job):
+            page = httpx.get(f"{client.url}/v1/console/warnings").json()
+            return {each["code"]: each["message"] for each in dict(page["items"])[job]}
+
+        tests = lanes.upload("test", blue=2).job
+        assert "no_such_class" in standing(tests)
+        job = lanes.upload(blue=1, yellow=1).job
+        lanes.quick()
+        assert "no_such_class" not in standing(tests)
+        assert "'yellow' is unproven" in standing(job)["unproven_class"]
+        client.remove_class("yellow")
+        client.rename_class("blue", "navy")
+        assert standing(job)["unproven_class"].startswith("'navy' is unproven")
+        assert "yellow" not in standing(job)["unproven_class"]

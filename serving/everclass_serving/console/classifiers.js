@@ -44,7 +44,7 @@ function classifierRow(it) {
 
 function make() {
   const name = el("input", { required: true, autocapitalize: "off", autocomplete: "off", spellcheck: false });
-  const recipe = el("select", new Option("As the default classifier's, sharing its trunk", ""), recipes.map((each) => new Option(each)));
+  const recipe = el("select", new Option("The default classifier's", ""), recipes.map((each) => new Option(each)));
   const run = async () => location.assign(linkTo(await call("POST", "classifiers", { body: { name: name.value.trim(), recipe: recipe.value || null } })));
   return act(() => ask({
     title: "A new classifier",

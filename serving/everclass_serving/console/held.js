@@ -25,7 +25,7 @@ function heldCard({ id, batch, disputes }) {
   const send = (route, done) => async () => (await call("POST", route), `Batch ${batch} ${done}.`);
   const relabel = () => ask({
     title: `Relabel ${count(disputes.reduce((sum, each) => sum + each.count, 0), "photo")}?`,
-    body: [el("p", "They lose the labels that they were sent with."), tableOf(["Labelled", "Becomes", "Photos"], disputes.map((each) => [...labelsOf(each), each.count]))],
+    body: [el("p", "They lose the labels that they were sent with."), el(".evidence", tableOf(["Labelled", "Becomes", "Photos"], disputes.map((each) => [...labelsOf(each), each.count])))],
     choices: [{ text: "Relabel", run: send(`held/${id}/relabel`, "is relabelled, and queued") }],
   });
   const setAside = async () => ({ text: await send(`jobs/${id}/cancel`, "is set aside")(), undo: () => requeue(id) });

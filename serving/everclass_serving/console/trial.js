@@ -52,14 +52,15 @@ function heading(trial) {
     isRunning && [action("Promote", () => promote(trial.version), "small"), action("Stop", stop, "small")]);
 }
 
-function figures({ message: text, version, live_version: live, agreement, compared, answered, changes, feedback }) {
+function figures({ message: text, agreement, compared, answered, changes, feedback }) {
+  const sides = ["Live", "On trial"];
   const right = (it) => (it ? `${percent(it.value)} of ${number(it.n)}` : "–");
   return [
     el("p", message(text)),
     agreement !== null && el("p.muted.small", `They agree on ${percent(agreement)} of ${count(compared, "image")}.`, answered > 0 && ` It has answered ${number(answered)} itself.`),
     el(".evidence",
-      feedback.trial && tableOf(["On feedback", `Live, ${live}`, `On trial, ${version}`], [["Right", right(feedback.live), right(feedback.trial)]]),
-      changes.length > 0 && tableOf(["Images", `Live, ${live}`, `On trial, ${version}`], changes.map((each) => [number(each.count), each.live_label, each.trial_label]), "", 5)),
+      feedback.trial && tableOf(["On feedback", ...sides], [["Right", right(feedback.live), right(feedback.trial)]]),
+      changes.length > 0 && tableOf(["Images", ...sides], changes.map((each) => [number(each.count), each.live_label, each.trial_label]), "", 5)),
   ];
 }
 

@@ -10,6 +10,8 @@ from everclass_core.records.catalog import Batch
 from everclass_core.records.jobs import Job, JobWarning
 from everclass_core.records.readiness import Readiness
 
+_CLASSES_EXPLAINED = 3
+
 
 class Warnings:
     def __init__(self, state: State, readiness: Mapping[int, Readiness]) -> None:
@@ -22,7 +24,21 @@ class Warnings:
         batch = self._state.batches[job.batch] if job.batch else None
         if batch and batch.state == "aside":  # only those that say why it was refused
             return job.warnings if job.state in ("rejected", "failed") else []
-        return [each for each in job.warnings if self._holds(each, job, batch)]
+        current = map(self._restated, job.warnings)
+        return [each for each in current if each and self._holds(each, job, batch)]
+
+    def _restated(self, warning: JobWarning) -> JobWarning | None:
+        """Words a warning of weak or unproven classes anew, for those that still are."""
+        if warning.code not in ("weak_class", "unproven_class"):
+            return warning
+        told = [
+            f"{self._state.classes[id].label!r} is {now.state} ({now.message})."
+            for id in sorted(self._in_use(warning.labels))
+            if (now := self._readiness.get(id)) and warning.code == f"{now.state}_class"
+        ]
+        if (rest := len(told) - _CLASSES_EXPLAINED) > 0:
+            told[_CLASSES_EXPLAINED:] = [f"And {rest} more: see `everclass classes`."]
+        return warning.but(message=" ".join(told)) if told else None
 
     def _holds(self, warning: JobWarning, job: Job, batch: Batch | None) -> bool:
         named, state = self._in_use(warning.labels), self._state
@@ -31,13 +47,6 @@ class Warnings:
             case "no_such_class":
                 taught = self._catalog.taught_classes(b.id for b in self._catalog.batches_in_use())
                 return not named <= taught
-            case "weak_class" | "unproven_class":
-                return any(
-                    each
-                    and warning.code == f"{each.state}_class"
-                    and (len(warning.labels) > 1 or each.message in warning.message)
-                    for each in ready
-                )
             case "class_fell" | "never_predicted":
                 made = [each.version or 0 for each in (job.quick, job.full) if each]
                 is_current = max(made, default=0) >= (state.current.get() or 0)
