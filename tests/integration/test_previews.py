@@ -9,10 +9,12 @@ from typer.testing import CliRunner
 from everclass import EverclassError
 from everclass.main import app
 from everclass_core.blobs.files import digest_of
+from everclass_core.maintenance.erasure import erase
 from everclass_serving.uploads import staging
 from everclass_serving.uploads.spooling import remove_abandoned
 from tests.support.lanes import Lanes
 from tests.support.pictures import photos, zipped
+from tests.support.processes import eventually
 from tests.support.service import client_of_own_service
 
 
@@ -127,6 +129,12 @@ class TestAStagedUpload:
         client.delete_image(digest_of(next(iter(self.FILES.values()))), erase=True)
         assert not list(client.context.spool_dir.rglob("*.body"))
         assert code_of(http.post(route)) == "upload_gone"
+
+    def test_so_does_another_replicas(self, client, http, settings, lanes, monkeypatch):
+        monkeypatch.setattr(staging, "_CHECK_SECONDS", 1)
+        self.stage(http)
+        erase(settings, lanes.index, lanes.blobs, client.images("red")[0].id, "test")
+        eventually(lambda: not list(client.context.spool_dir.rglob("*.body")))
 
     def test_few_are_kept_and_none_of_a_killed_process(self, client, http, monkeypatch):
         monkeypatch.setattr(staging, "MAX_STAGED", 2)

@@ -18,7 +18,7 @@ from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 
 from everclass_core.errors import EverclassError, NotFound
-from everclass_core.index.identity import Mark, mark_of
+from everclass_core.index.identity import Mark, has_passed, mark_of
 from everclass_core.index.stores.erasures import Erasures
 from everclass_core.process.leftovers import scratch_folder
 from everclass_core.records.record import Record
@@ -47,6 +47,7 @@ class Staging:
     async def receive(self, request: Request) -> str:
         """Keeps the request's body, and returns its id."""
         context, id = self._context, secrets.token_hex(16)
+        await run_in_threadpool(context.blobs.verify)  # which gives a new index its identity
         began = await run_in_threadpool(context.index.read, mark_of)
         envelope = Envelope(content_type=request.headers.get("content-type", ""), began=began)
         with writing(), ExitStack() as held:
@@ -75,7 +76,7 @@ class Staging:
         with body:
             if once:
                 fcntl.flock(body, fcntl.LOCK_EX)
-            if not path.exists() or len(Erasures(self._context.index)) != envelope.began.erasures:
+            if not path.exists() or self._is_outdated(envelope.began):
                 raise gone
             yield body, envelope
             if once:
@@ -92,15 +93,16 @@ class Staging:
     def _bodies(self, pattern: str) -> list[Path]:
         return list(self._context.spool_dir.glob(f"{STAGED}*/{pattern}"))
 
+    def _is_outdated(self, began: Mark) -> bool:
+        """Whether any replica has since erased an image, or deleted the classifier."""
+        index = self._context.index
+        return len(Erasures(index)) != began.erasures or not has_passed(index, began)
+
     async def _watch(self, body: Path, began: Mark, folder: ExitStack) -> None:
-        """Deletes the folder when its time is up, or another replica has erased an image."""
-        erasures = Erasures(self._context.index)
+        """Deletes the folder when its time is up, or its body is outdated."""
         with folder:
             for _ in range(KEPT_SECONDS // _CHECK_SECONDS):
                 await asyncio.sleep(_CHECK_SECONDS)
                 with suppress(RedisError, EverclassError):
-                    if (
-                        not body.exists()
-                        or await run_in_threadpool(len, erasures) != began.erasures
-                    ):
+                    if not body.exists() or await run_in_threadpool(self._is_outdated, began):
                         return
