@@ -9,7 +9,14 @@ from everclass_core.index.versions.live import make_live
 
 
 def conclude(
-    tx: Transaction, actor: str, action: str, detail: str, before: int | None, **about: str
+    tx: Transaction,
+    actor: str,
+    action: str,
+    detail: str,
+    before: int | None,
+    *,
+    image: str | None = None,
+    name: str | None = None,
 ) -> Effect:
     """Let the live version and the jobs follow the catalog. `before` was live when it began."""
     live = tx.live_version()
@@ -18,7 +25,7 @@ def conclude(
         if (job.state, job.awaits) == ("waiting", "quick"):
             queue.apply(tx, job.id, events.CatalogEdited())
     queue.requeue_unlearned(tx)
-    record(tx, actor, action, detail, after if after != before else None, **about)
+    record(tx, actor, action, detail, after if after != before else None, image=image, name=name)
     return describe_effect(tx, before)
 
 

@@ -67,8 +67,9 @@ def edit(
         had, jobs = +catalog.image_counts(), [each.id for each in unfinished_jobs(tx)]
         tx.raise_revision()
         made = change(tx)
-        about = {"image": made.image, "name": made.name or ""} if made.image else {}
-        effect = conclude(tx, actor, action, made.detail, tx.current.get(), **about)
+        effect = conclude(
+            tx, actor, action, made.detail, tx.current.get(), image=made.image, name=made.name
+        )
         has, after = +catalog.image_counts(), tx.live_version()
         gone = had.keys() - has.keys()
         if before and after:
