@@ -78,7 +78,7 @@ def measure(up: Instance, classes: Classes) -> tuple[str, float, float]:
         upload(up, [(label, photos)])
         seconds.append((classified - began, time.monotonic() - classified))
     classifying, serving = map(statistics.median, zip(*seconds[1:], strict=True))
-    return str(up.client.status().precision), classifying, serving
+    return str(up.status()["precision"]), classifying, serving
 
 
 def main() -> None:
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--against", type=Path, help="another checkout, timed on the real catalog")
     parser.add_argument("--recipe", default="default")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[REAL_CLASSES, 100, 1000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[REAL_CLASSES, 100, 1000])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
