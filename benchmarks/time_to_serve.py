@@ -8,7 +8,6 @@ performance/large_state.py, and are served in float32. No phase runs. The cache 
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import tempfile
@@ -16,7 +15,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 from benchmarks.performance.instance import Instance
 from benchmarks.performance.large_state import fill
@@ -27,7 +25,6 @@ from everclass_core.index.transactions.index import Index
 from everclass_core.records.jobs import Lane
 
 PHOTOS, REAL_CLASSES, REAL_PHOTOS = 20, 10, 12
-PACKAGES = ("cli", "core", "serving", "training")
 
 Classes = list[tuple[str, list[Path]]]
 
@@ -39,9 +36,9 @@ def upload(up: Instance, classes: Classes) -> None:
         raise SystemExit(f"No quick version: {job}")
 
 
-def prepare(folder: Path, recipe: str, size: int, real: Classes) -> None:
+def prepare(folder: Path, recipe: str, code: Path | None, size: int, real: Classes) -> None:
     unfinished = Path(tempfile.mkdtemp(dir=folder.parent))
-    with Instance(unfinished, recipe) as up:
+    with Instance(unfinished, recipe, code) as up:
         if size == REAL_CLASSES:
             stop_phases(up)
             upload(up, real)
@@ -59,10 +56,10 @@ def stop_phases(up: Instance) -> None:
 
 
 @contextmanager
-def running(folder: Path, recipe: str) -> Iterator[Instance]:
+def running(folder: Path, recipe: str, code: Path | None) -> Iterator[Instance]:
     with tempfile.TemporaryDirectory(dir=folder.parent) as copy:
         shutil.copytree(folder, copy, dirs_exist_ok=True)
-        with Instance(Path(copy), recipe) as up:
+        with Instance(Path(copy), recipe, code) as up:
             stop_phases(up)
             yield up
 
@@ -78,7 +75,7 @@ def measure(up: Instance, classes: Classes) -> tuple[str, float, float]:
         upload(up, [(label, photos)])
         seconds.append((classified - began, time.monotonic() - classified))
     classifying, serving = map(statistics.median, zip(*seconds[1:], strict=True))
-    return str(up.status()["precision"]), classifying, serving
+    return str(up.get("status")["precision"]), classifying, serving
 
 
 def main() -> None:
@@ -94,18 +91,16 @@ def main() -> None:
     train = [c for c in class_folders(options.data / "train").items() if len(c[1]) >= PHOTOS]
     real = [(label, photos[:REAL_PHOTOS]) for label, photos in train[:REAL_CLASSES]]
     new = [(label, photos[:PHOTOS]) for label, photos in train[-options.rounds - 1 :]]
-    runs = [("this", size, {}) for size in options.sizes]
+    runs = [("this", size, None) for size in options.sizes]
     if other := options.against:
-        path = os.pathsep.join(str(other.resolve() / each) for each in PACKAGES)
-        runs.append((other.name, REAL_CLASSES, {"PYTHONPATH": path}))
+        runs.append((other.name, REAL_CLASSES, other))
     rows, first = [], {}
-    for checkout, size, variables in runs:
+    for checkout, size, code in runs:
         folder = options.cache.resolve() / f"{checkout}-{options.recipe}-{size}"
-        with patch.dict(os.environ, variables):
-            if not folder.exists():
-                prepare(folder, options.recipe, size, real)
-            with running(folder, options.recipe) as up:
-                dtype, classifying, serving = measure(up, new)
+        if not folder.exists():
+            prepare(folder, options.recipe, code, size, real)
+        with running(folder, options.recipe, code) as up:
+            dtype, classifying, serving = measure(up, new)
         smallest = first.setdefault(size == REAL_CLASSES, serving)
         figures = classifying, serving, serving / classifying, serving / smallest
         rows.append([checkout, f"{size:,}", dtype, *(f"{each:.2f}" for each in figures)])
