@@ -51,7 +51,8 @@ def test_every_setting_in_the_env_file_reaches_a_container():
 def test_a_secret_reaches_only_the_containers_that_need_it():
     needs = {
         "EVERCLASS_API_KEY": {"service"},
-        "EVERCLASS_CLASSIFY_KEY": {"service", "prometheus"},
+        "EVERCLASS_CLASSIFY_KEY": {"service"},
+        "EVERCLASS_METRICS_KEY": {"prometheus"},
         "EVERCLASS_WEBHOOK_SECRET": {"worker"},
         "HF_TOKEN": {"worker"},
         "REDIS_PASSWORD": {"redis", "service", "worker", "tools"},
