@@ -10,6 +10,7 @@ import pytest
 
 from everclass import Client, EverclassError
 from monitoring.dashboards import WITH_SOURCE, dashboards
+from tests.support.answers import same_answers
 from tests.support.compose import KEY, SECRETS, Cluster
 from tests.support.pictures import training_digits, unseen_digits
 from tests.support.processes import eventually, everclass
@@ -47,7 +48,7 @@ def test_each_upload_makes_one_job_and_both_replicas_reach_its_version(run):
     ]
     photos = unseen_digits("four").values()
     eventually(lambda: run.b.classify(*photos).model_version == 6)
-    assert run.a.classify(*photos) == run.b.classify(*photos)
+    assert same_answers(run.a.classify(*photos), run.b.classify(*photos))
     entries = [json.loads(line) for name in "xy" for line in run.cluster.log(name).splitlines()]
     trained = [each["job_ids"] for each in entries if "trained on" in each["message"]]
     needed = [[job.id] for job in run.b.jobs() if not job.plan or job.plan.phase != "none"]
@@ -123,7 +124,8 @@ def test_a_backup_in_a_folder_is_restored_to_s3_under_another_namespace(run, tmp
         result = everclass("restore", tmp_path, env=cluster.environment("worker", **other))
         assert result.returncode == 0, result.stderr
         photos = unseen_digits("two").values()
-        assert (client.model().version, client.classify(*photos)) == (6, run.a.classify(*photos))
+        assert client.model().version == 6
+        assert same_answers(client.classify(*photos), run.a.classify(*photos))
         cluster.start_worker("w", **other)
         assert client.wait(client.upload(training_digits("five")).job).full.outcome == "promoted"
         assert (len(client.model().labels), len(run.a.model().labels)) == (6, 5)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from everclass import Client
 from everclass_core.inference.engine import CPU
+from tests.support.answers import same_answers
 from tests.support.in_process import client_of_folder
 from tests.support.pictures import digits, training_digits, unseen_digits, write_files, zipped
 from tests.support.processes import Up, environment, eventually, everclass
@@ -143,7 +144,7 @@ def test_a_restored_backup_gives_the_same_answers_and_learns_the_next_batch(data
     assert "instance has batches" in everclass("restore", backup, "--data", data).stderr
     assert everclass("restore", backup, "--data", fresh).returncode == 0
     with client_of_folder(fresh) as client:
-        assert client.classify(*photos) == before
+        assert same_answers(client.classify(*photos), before)
         assert client.wait(client.upload(training_digits("three")).job).full.outcome == "promoted"
         assert accuracy(client, "zero", "one", "two", "three") > 0.7
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from everclass import Client
+from tests.support.answers import same_answers
 from tests.support.pictures import COLOURS, photos, swatch
 from tests.support.processes import Up, environment, everclass
 from tests.support.tiny import tiny_data
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.faults
 
 
 def what_it_knows(client):
-    return client.classify(*map(swatch, COLOURS)), client.classes(), client.batches(), client.log()
+    return client.classes(), client.batches(), client.log()
 
 
 def test_the_store_alone_brings_back_every_namespace_and_the_same_answers(tmp_path):
@@ -23,7 +24,7 @@ def test_the_store_alone_brings_back_every_namespace_and_the_same_answers(tmp_pa
     assert everclass("restore", tmp_path / "one", "--data", data, env=second).returncode == 0
     with Up(data, precision="float32") as up, Client(up.url) as client:
         assert client.wait(client.upload(photos("purple", range(8))).job).state == "succeeded"
-        before = what_it_knows(client)
+        before, answers = what_it_knows(client), client.classify(*map(swatch, COLOURS))
     shutil.rmtree(data / "redis")
 
     refused = everclass("up", "--data", data, "--port", up.port)
@@ -32,6 +33,7 @@ def test_the_store_alone_brings_back_every_namespace_and_the_same_answers(tmp_pa
     assert [line.split()[:2] for line in said] == [["Restored", "4"], ["Restored", "3"]]
     with Up(data, precision="float32") as up, Client(up.url) as client:
         assert what_it_knows(client) == before
+        assert same_answers(client.classify(*map(swatch, COLOURS)), answers)
 
     assert everclass("backup", tmp_path / "both", "--data", data).returncode == 0
     assert everclass("restore", tmp_path / "both", "--data", tmp_path / "new").returncode == 0
