@@ -10,6 +10,7 @@ from everclass_core.blobs.files import digest_of
 from everclass_core.blobs.index_copy import save_copy
 from everclass_core.maintenance.erasure import erase
 from everclass_core.settings import Settings
+from tests.support.answers import same_answers
 from tests.support.compose import KEY, Cluster
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, swatch
@@ -42,11 +43,13 @@ def test_the_bucket_alone_brings_back_the_same_answers(cluster):
     lanes = Lanes(settings := Settings())
     lanes.learn(red=8, green=8, blue=8)
     save_copy(lanes.blobs)
-    before = what_it_knows(cluster, "before")
+    answers, *records = what_it_knows(cluster, "before")
 
     Redis.from_url(settings.redis_url.get_secret_value()).flushall()
     assert everclass("restore").stdout.startswith("Restored 1 batches")
-    assert what_it_knows(cluster, "after") == before
+    answers_after, *records_after = what_it_knows(cluster, "after")
+    assert records_after == records
+    assert same_answers(answers_after, answers)
 
 
 def test_an_erased_image_leaves_the_stores_volumes_at_their_next_compaction(cluster, tmp_path):

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from everclass import Client, EverclassError
+from tests.support.answers import same_answers
 from tests.support.pictures import training_digits, unseen_digits
 from tests.support.processes import Up, alive, environment, eventually, everclass, free_port
 
@@ -58,7 +59,7 @@ def test_nothing_outlives_up_and_nothing_accepted_is_lost(data):
         assert (client.model().version, client.model().batches) == (4, [1, 2])
         client.rollback()
         assert before.model_version == 2
-        assert answers(up.url) == before
+        assert same_answers(answers(up.url), before)
         client.retry(job)
         eventually(lambda: up.find("child_main"))
         processes = up.descendants()
