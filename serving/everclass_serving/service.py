@@ -9,6 +9,7 @@ from pathlib import Path
 
 import bentoml
 from starlette.types import ASGIApp, Receive, Scope, Send
+from threadpoolctl import threadpool_limits
 from uvicorn.config import HTTP_PROTOCOLS
 
 from everclass_core.api.answers import Classification
@@ -66,6 +67,8 @@ class Everclass:
         ):  # or a thousand idle connections would shut out the rest
             _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        # BLAS's threads would spin after each batch's head, on the cores that decode and run it.
+        threadpool_limits(1, "blas")
         # A full collection would otherwise walk every module, and stop all requests meanwhile.
         gc.collect()
         gc.freeze()

@@ -107,6 +107,5 @@ def _shard(rows: Mapping[str, Floats]) -> _Shard:
 def _ranked(shards: Sequence[_Shard], embedding: Floats) -> Iterator[tuple[str, float]]:
     if shards:
         ids, point = [id for each in shards for id in each.ids], unit(embedding)
-        # Not `@`: BLAS would wake its threads, which then spin against ONNX Runtime's.
-        cosines = np.concatenate([np.einsum("nw,w->n", each.points, point) for each in shards])
+        cosines = np.concatenate([each.points @ point for each in shards])
         yield from ((ids[at], float(cosines[at])) for at in np.argsort(-cosines))

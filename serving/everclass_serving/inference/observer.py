@@ -59,8 +59,7 @@ class Scenes:
         if version.trunk_onnx != self._trunk:  # not the top, which a canary changes all the time
             self._trunk, self._count = version.trunk_onnx, 0
             self._points = np.zeros((_SCENES_REMEMBERED, len(point)), np.float32)
-        # Not `@`: BLAS would wake its threads, which then spin against ONNX Runtime's.
-        distances = 1 - np.einsum("nw,w->n", self._points[: self._count], point)
+        distances = 1 - self._points[: self._count] @ point
         near = _SAME_SCENE * unknown_distance(version.calibration.plain_fence)
         if (distances <= near).sum() >= IMAGES_OF_A_SCENE:
             return False
