@@ -56,9 +56,19 @@ def test_a_class_of_one_photo_wins_its_images_and_leaves_the_others_theirs():
     assert old > plain_old - 0.01
 
 
-def test_classes_of_plenty_photos_get_the_plain_discriminant():
-    plain, fair = (fitted(16, fit)[1] for fit in (Discriminant.fit, Discriminant.fit_fairly))
-    np.testing.assert_allclose(fair.logits(LATER), plain.logits(LATER), atol=1e-3)
+@pytest.mark.parametrize("spread", [0.01, 0.06, 0.1])
+@pytest.mark.parametrize(("count", "others"), [(3, 0), (5, 0), (5, 3)])
+@pytest.mark.parametrize("each", [10, 30])
+def test_grades_that_lie_between_others_keep_their_images(each, count, others, spread):
+    grades = CENTRES[0] + (0.4 * np.arange(count)[:, None] - 0.6) * CENTRES[1]
+    centres = unit(np.vstack([grades, CENTRES[0] + CENTRES[2 : 2 + others]]))
+    learned = photos([each] * len(centres), centres=centres, spread=spread)
+    later, truth = photos([300] * len(centres), seed=0, centres=centres, spread=spread)
+    plain, fair = (
+        (fit(*learned, len(centres), 0.3, 20).head().logits(later).argmax(axis=1) == truth).mean()
+        for fit in (Discriminant.fit, Discriminant.fit_fairly)
+    )
+    assert fair > plain - (0.02 if each > 16 else 0.04)
 
 
 def test_a_burst_counts_as_one_photo():

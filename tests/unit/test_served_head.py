@@ -5,6 +5,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from everclass_core.inference.head import unit
 from everclass_training.learning.heads import discriminant
+from everclass_training.learning.heads.discriminant import Discriminant
 from everclass_training.learning.heads.served_head import fit_served_head
 from everclass_training.learning.phases.cosine import CosineHead
 from everclass_training.recipes.recipe import HeadSpec
@@ -28,8 +29,8 @@ def test_the_served_head_gives_the_trained_heads_logits():
 
 
 def test_the_discriminant_agrees_with_scikit_learn():
-    means, points, targets = clouds([50] * 4, spread=1.5)
-    head = fit(HeadSpec(start="discriminant", shrinkage=0.3), means, points, targets)
+    _, points, targets = clouds([50] * 4, spread=1.5)
+    head = Discriminant.fit(unit(points.numpy()), targets.numpy(), 4, 0.3, 20).head()
     reference = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3)
     expected = reference.fit(unit(points.numpy()), targets).predict(unit(points.numpy()))
     assert (expected != targets.numpy()).any()

@@ -9,8 +9,9 @@ from everclass_core.records.readiness import Readiness, ReadinessState
 from everclass_core.records.scores import Accuracy, Breakdown
 from everclass_core.records.versions import Version
 
-# The margins were chosen on the grocery validation photos.
-_NARROW_MARGIN, _CLEAR_MARGIN = 1.0, 2.5
+# The margins were chosen on the grocery validation photos. A top that was trained on a class
+# sets even twins 2.5 apart.
+_NARROW_MARGIN, _CLEAR_MARGIN = 1.0, 4.0
 _ENOUGH_PHOTOS = 10
 _ENOUGH_SCORED = 10
 _WEAK_ACCURACY, _READY_ACCURACY = 0.8, 0.9

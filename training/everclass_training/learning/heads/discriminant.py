@@ -140,7 +140,7 @@ class Discriminant:
         plain, photos = cls.plain(sample, shrinkage, scale), sample.photos.clip(min=1)
         centre = np.average(plain.means, axis=0, weights=1 - 0.55 * scarcity(photos))
         rows, squares = fair_rows((plain.means - centre) @ plain.whitening, photos, plain.spread)
-        scale /= max(float(squares.mean()), 1e-6)
+        scale /= max(float(np.square(rows).sum(axis=1).mean()), 1e-6)
         return replace(plain, centre=centre, weight=scale * rows, bias=-scale * squares / 2)
 
     def whiten(self, points: Floats) -> Floats:
