@@ -101,7 +101,8 @@ def test_the_exported_model_is_the_trained_one(
 
     untrained = Pupil(tmp_path / "other", method).learner.backbone
     with torch.no_grad():
-        assert export_error(untrained, pixels, trunk(pixels), top) > MAX_EXPORT_ERROR[dtype]
+        for given in (pixels, None):
+            assert export_error(untrained, given, trunk(pixels), top) > MAX_EXPORT_ERROR[dtype]
 
     if dtype == "float32":  # as stores from before `auto` have it
         auto = str(recipe_file(tmp_path, method))

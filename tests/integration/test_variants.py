@@ -1,6 +1,8 @@
 """Variants, from the worker's gate to the service, on a colour model with linear layers."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import numpy as np
 import onnxruntime
@@ -21,7 +23,7 @@ from everclass_core.maintenance.erasure import erase
 from everclass_core.maintenance.restore import restore
 from everclass_serving.inference import dtype_choice
 from everclass_training.worker.upkeep.chores import Upkeep
-from everclass_training.worker.variants import fusing, making, quantizing
+from everclass_training.worker.variants import fusing, keeper, making, quantizing
 from everclass_training.worker.variants.keeper import VariantKeeper
 from everclass_training.worker.variants.sample import sample
 from tests.support.lanes import Lanes
@@ -113,6 +115,22 @@ def test_int8_outlasts_a_quick_version_and_its_trunk_a_full_one(settings, timing
         assert client.classify(swatch("blue")).predictions[0].label == "blue"
     with client_of_own_service(settings) as restarted:  # with no ratio left to time
         assert serves(restarted) == (4, "int8")
+
+
+def test_a_new_head_is_judged_after_its_phase_unless_that_takes_long(settings, monkeypatch):
+    lanes = learned(settings)
+    lanes.upload(blue=20)
+    lanes.quick()
+
+    def version_judged():
+        with ThreadPoolExecutor(1) as own:  # which gets a lower priority
+            own.submit(VariantKeeper(settings, lanes.index, threading.Event()).follow).result()
+        return lanes.variant().verdict.version
+
+    monkeypatch.setattr(keeper, "_SHORT_PHASE", timedelta(hours=1))
+    assert version_judged() == 2
+    monkeypatch.setattr(keeper, "_SHORT_PHASE", timedelta(0))
+    assert version_judged() == 3
 
 
 @pytest.mark.parametrize("pinned", ["auto", "int8"])

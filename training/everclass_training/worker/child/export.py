@@ -71,13 +71,14 @@ def refill_top(backbone: Backbone, earlier: bytes) -> bytes | None:
 
 
 @torch.no_grad()
-def export_error(backbone: Backbone, pixels: Pixels, activations: Array, top: Graph) -> float:
+def export_error(backbone: Backbone, pixels: Pixels | None, activations: Array, top: Graph) -> float:
     """The largest distance between torch's and ONNX Runtime's unit embeddings; at most 2.
 
-    `activations` are what the served trunk makes of `pixels`.
+    `activations` are what the served trunk makes of `pixels`. Without those, only the tops are
+    compared.
     """
-    inputs = torch.from_numpy(pixels).to(backbone.trunk.mean.device)
-    expected = backbone.eval()(inputs).cpu().numpy()
+    part, inputs = (backbone.top, activations) if pixels is None else (backbone, pixels)
+    expected = part.eval()(torch.from_numpy(inputs).to(backbone.trunk.mean.device)).cpu().numpy()
     served = np.concatenate([top(each[None]) for each in activations])
     distances = np.linalg.norm(unit(served) - unit(expected), axis=1)
     return float(np.nan_to_num(distances, nan=2).max())

@@ -77,7 +77,9 @@ def run_phase(
     compared = list(request.images)[:_IMAGES_TO_COMPARE]
     if not torch_runs_trunk:  # the cache then holds what the served trunk gave
         served_trunk = ArrayCache(trunk_cache(settings, parent) / "activations", served_trunk).read
-    check = partial(export_error, backbone, read_pixels(compared), served_trunk(compared))
+    # The first phase compared this very trunk. In another dtype, its error adds to the top's.
+    pixels = None if exact and parent.phases else read_pixels(compared)
+    check = partial(export_error, backbone, pixels, served_trunk(compared))
     load = Engine(settings.device).load
     top_onnx, error = _checked_top(backbone, parent, blobs, lambda top: check(load(top)))
     base = parent.but(

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import timedelta
 
 import numpy as np
 from redis import RedisError
@@ -13,6 +14,7 @@ from everclass_core.blobs.store import Store
 from everclass_core.cache.arrays import ArrayCache
 from everclass_core.cache.work_files import cache_root, forget_images
 from everclass_core.errors import DamagedBlob, EverclassError
+from everclass_core.index.jobs.queue import open_jobs
 from everclass_core.index.stores.analyses import Hold
 from everclass_core.index.stores.damage_reports import DamageReports
 from everclass_core.index.stores.erasures import Erasures
@@ -21,6 +23,7 @@ from everclass_core.inference.engine import Engine, Graph
 from everclass_core.inference.head import Floats, LinearHead, VersionHead
 from everclass_core.inference.loading import ModelLoader
 from everclass_core.process.machine import PHASE_NICENESS, give_way, return_freed_memory
+from everclass_core.records.record import utc_now
 from everclass_core.records.variants import Variant, VariantGraphs, VariantVerdict
 from everclass_core.records.versions import Base, Version
 from everclass_core.settings import Settings
@@ -32,6 +35,8 @@ from everclass_training.worker.variants.sample import sample
 from everclass_training.worker.workspace import engine_of, pixel_reader
 
 log = logging.getLogger(__name__)
+
+_SHORT_PHASE = timedelta(seconds=20)
 
 _Embeddings = dict[tuple[str, str, str], Floats]  # by trunk, top and image
 
@@ -65,7 +70,16 @@ class VariantKeeper:
     def follow(self) -> None:
         """Updates the variants at low priority. Call it often, from a thread of its own."""
         give_way(PHASE_NICENESS)
-        self.update()
+        if not self._is_about_to_be_replaced():
+            self.update()
+
+    def _is_about_to_be_replaced(self) -> bool:
+        """Whether a phase is under way for a new head on graphs that have been judged before."""
+        index, live = self._index, self._index.live_version()
+        if live is None or live.kind != "quick" or utc_now() - live.created_at > _SHORT_PHASE:
+            return False
+        judged = all(index.variants.of(live, dtype) for dtype in self._engines)
+        return judged and any(job.awaits == "full" for job in open_jobs(index))
 
     def update(self) -> None:
         for dtype in self._engines:
