@@ -17,6 +17,13 @@ from everclass_core.settings import Device
 _SMALL_IMAGE = 128
 
 
+def batch_size_for(trunk: Graph, top: Graph, image_size: int) -> int:
+    """How many images are worth gathering for one run."""
+    if not trunk.on_cuda and image_size > _SMALL_IMAGE:
+        return 1
+    return min(trunk.batch_size, top.batch_size)
+
+
 @dataclass(frozen=True)
 class LoadedModel:
     """A version with its graphs and its head in memory."""
@@ -37,10 +44,7 @@ class LoadedModel:
 
     @property
     def batch_size(self) -> int:
-        """How many images are worth gathering for one run."""
-        if self.parallel and self.version.preprocessing.size > _SMALL_IMAGE:
-            return 1
-        return min(self.trunk.batch_size, self.top.batch_size)
+        return batch_size_for(self.trunk, self.top, self.version.preprocessing.size)
 
     def embed(self, pixels: Pixels, *, wide: bool = False) -> Floats:
         return self.trunk.feed(self.top, pixels, wide=wide)

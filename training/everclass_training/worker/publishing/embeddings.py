@@ -1,6 +1,7 @@
 """Each image's embedding under a base: computed by the served graphs, and kept for all workers."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from everclass_core.blobs.store import Store
 from everclass_core.cache.arrays import ArrayCache
 from everclass_core.index.transactions.index import Index
 from everclass_core.inference.head import Floats
-from everclass_core.inference.loading import ModelLoader
+from everclass_core.inference.loading import ModelLoader, batch_size_for
 from everclass_core.inference.timings import Timings
 from everclass_core.process.machine import PHASE_NICENESS, give_way, usable_cores
 from everclass_core.records.variants import VariantGraphs
@@ -119,7 +120,7 @@ class Embedder:
     def _compute(
         self, base: Base, digests: list[str], stage: str, report: Report
     ) -> Iterator[tuple[slice, Floats]]:
-        """Computes embeddings. On a CPU each image runs by itself, as int8 scales a whole batch."""
+        """Computes embeddings, in batches that leave no core without its share."""
         trunk, top = self.loader.trunk(base.trunk_onnx), self.loader.top(base.top_onnx)
         read_pixels = pixel_reader(self.blobs, base.image_size)
         # The folder is the one that a phase reads, so it does not run the trunk again.
@@ -128,7 +129,7 @@ class Embedder:
             lambda keys: trunk(read_pixels(keys)),
         )
         cores = self._cores
-        together = trunk.batch_size
+        together = min(batch_size_for(trunk, top, base.image_size), math.ceil(len(digests) / cores))
         with self._threads(len(digests)) as threads:
             for part in chunks(len(digests), _RUNS_FOR_A_CORE * cores * together, stage, report):
                 keys = digests[part]
