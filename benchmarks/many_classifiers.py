@@ -27,7 +27,7 @@ from benchmarks.performance.load import Target, Timings, load
 from benchmarks.performance.plan import Plan, print_table
 from everclass.local.supervisor import state_of
 from everclass_core.blobs.store import Store
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.versions.live import store_version
 from everclass_core.process.telemetry import disable_telemetry
 from everclass_core.records.versions import Version

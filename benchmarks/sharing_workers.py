@@ -14,7 +14,7 @@ from statistics import median
 
 from benchmarks.performance.instance import Instance
 from everclass import Client
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.imaging.folders import class_folders
 
 PHOTOS = 20

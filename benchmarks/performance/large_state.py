@@ -14,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from everclass_core.blobs.files import digest_of
+from everclass_core.blobs.shard_files import pack_shard
 from everclass_core.blobs.store import Store
 from everclass_core.cache.arrays import ArrayCache
 from everclass_core.index.actions.edits import rename_class
@@ -31,7 +32,6 @@ from everclass_training.worker.child.messages import Event, PhaseResult, Request
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
-from everclass_training.worker.publishing.embeddings import pack_shard
 from everclass_training.worker.workspace import trunk_cache
 
 IMAGES_OF_A_CLASS = 50

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.errors import EverclassError, Unavailable
 from everclass_core.index.transactions.index import no_such_classifier
 from everclass_core.inference.engine import Engine

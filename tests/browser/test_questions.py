@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from tests.support.browser import check_screen, keep, poll, press, try_photo
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, encode, shades, swatch

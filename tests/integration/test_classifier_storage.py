@@ -6,11 +6,11 @@ import threading
 import pytest
 from redis import Redis
 
-from everclass_core import classifiers as module
 from everclass_core.blobs.files import Blobs
 from everclass_core.blobs.index_copy import save_copy
 from everclass_core.blobs.store import Store
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers import registry as module
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.errors import Conflict, Invalid, NotFound, Unavailable
 from everclass_core.index.transactions import dump
 from everclass_core.index.transactions.index import Index

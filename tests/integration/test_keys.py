@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from everclass import Client, EverclassError
 from everclass.main import app
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.transactions.index import Index
 from everclass_serving.http.keyring import TRUSTED_SECONDS
 from everclass_serving.routes import console_data

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from everclass_core import classifiers as module
 from everclass_core.cache.work_files import cache_root
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers import registry as module
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.jobs import claims
 from everclass_core.index.transactions.connection import IndexClient
 from everclass_core.records.jobs import Lane

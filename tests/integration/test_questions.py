@@ -15,7 +15,7 @@ from everclass import Client, EverclassError
 from everclass.main import app
 from everclass_core.blobs.files import digest_of
 from everclass_core.blobs.shard_files import unpack_shard
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from tests.support.lanes import Lanes
 from tests.support.pictures import COLOURS, encode, swatch
 from tests.support.service import client_of_own_service, own_settings, publish_colours

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 from everclass import Client, EverclassError
 from everclass.main import app
 from everclass_core.blobs.store import Store
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.transactions.index import Index
 from everclass_serving import follower
 from tests.support.pictures import shades
@@ -93,7 +93,7 @@ def test_a_classifier_is_made_asked_and_deleted(settings, named):
 
 
 def test_a_name_made_again_elsewhere_answers_with_its_new_version_1(settings, named, monkeypatch):
-    monkeypatch.setattr("everclass_core.classifiers.QUIET_SECONDS", 0)
+    monkeypatch.setattr("everclass_core.classifiers.registry.QUIET_SECONDS", 0)
     name = named("leaves")
     add_classifier(settings, name)
     with client_of_own_service(settings) as client, client.classifier(name) as other:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from everclass_core.blobs.store import Store
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.versions.retention import blobs_of_base
 from everclass_training.learning.progress import silent

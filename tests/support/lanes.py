@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from everclass_core.blobs.shard_files import pack_shard
 from everclass_core.blobs.store import Store
 from everclass_core.imaging.decoding import decode
 from everclass_core.index.actions.uploads import add_batch
@@ -22,7 +23,6 @@ from everclass_training.worker.child.messages import Event, PhaseResult, StartRe
 from everclass_training.worker.lanes.head_lane import HeadLane
 from everclass_training.worker.lanes.phase_lane import PhaseLane
 from everclass_training.worker.lanes.runner import Runner
-from everclass_training.worker.publishing.embeddings import pack_shard
 from tests.support.pictures import COLOURS, shades, swatch
 from tests.support.state import colour_base, colour_head
 

@@ -14,7 +14,13 @@ from everclass_core.index.transactions import dump
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.transactions.schema import State
 from everclass_core.index.versions.retention import needed_blobs
-from everclass_core.maintenance.damage import Damage, OnProgress, describe, failing, store_is_empty
+from everclass_core.maintenance.damage import (
+    Damage,
+    OnProgress,
+    describe,
+    empty_store_error,
+    failing,
+)
 from everclass_core.records.record import Record
 
 PREFIX = "backup"
@@ -55,7 +61,7 @@ def back_up(
         needed = needed_blobs(state)
         bad = failing(partial(copy_blob, store, target), needed - copied, on_progress)
         if bad and bad == needed:
-            raise store_is_empty()
+            raise empty_store_error()
         copied |= needed - bad
         # What was erased or retired meanwhile must neither stay in it nor pass for damage.
         if len(Erasures(index)) == len(Erasures(state)) and not (bad and bad - needed_blobs(index)):

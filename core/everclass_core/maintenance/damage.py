@@ -54,11 +54,11 @@ def find_damage(index: Index, blobs: Blobs, on_progress: OnProgress) -> tuple[in
     needed = retention.needed_blobs(index)
     bad = failing(blobs.find, needed, on_progress)
     if bad and bad == needed:
-        raise store_is_empty()
+        raise empty_store_error()
     return len(needed), bad and bad & retention.needed_blobs(index)  # some may have been erased
 
 
-def store_is_empty() -> Unavailable:
+def empty_store_error() -> Unavailable:
     return Unavailable(
         "blob_store_unavailable",
         "The blob store has none of the blobs that the index names: mount its disk or fix "

@@ -11,7 +11,7 @@ from typing import TypeVar
 from everclass_core.blobs.files import Blobs, open_backup
 from everclass_core.blobs.index_copy import has_copy, read_copy
 from everclass_core.blobs.store import Store
-from everclass_core.classifiers import NAME, Classifiers, record_in
+from everclass_core.classifiers.registry import NAME, Classifiers, record_in
 from everclass_core.errors import Conflict, EverclassError, Invalid, NotFound
 from everclass_core.index.identity import has_passed, mark_of
 from everclass_core.index.transactions import dump

@@ -9,7 +9,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 from redis.connection import parse_url
 
-from everclass_core.classifier_settings import home_of
+from everclass_core.classifiers.own_settings import home_of
 from everclass_core.index.transactions.connection import redis_url
 from everclass_core.records.jobs import Lane
 from everclass_core.records.record import FORMAT

@@ -17,11 +17,12 @@ from everclass_core.index.stores.review import embedding_space
 from everclass_core.inference.head import Floats, Indices, unit
 from everclass_core.inference.loading import LoadedModel
 from everclass_serving.inference.class_names import ClassNames
+from everclass_serving.inference.fan_out import ModelOutput
 from everclass_serving.inference.neighbours import Neighbours
 from everclass_serving.inference.observer import Offer
 from everclass_serving.inference.predictions import Assortment, predict
 from everclass_serving.inference.question import Question
-from everclass_serving.inference.queue import ModelOutput, Outputs, Shadow
+from everclass_serving.inference.queue import Outputs, Shadow
 from everclass_serving.inference.trial_runner import Rival, TrialRunner
 
 if TYPE_CHECKING:

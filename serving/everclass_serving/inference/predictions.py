@@ -9,7 +9,7 @@ from everclass_core.api.answers import Guess, Metadata, Prediction
 from everclass_core.api.boxes import Box
 from everclass_core.inference.head import Indices, VersionHead
 from everclass_core.inference.loading import LoadedModel
-from everclass_serving.inference.queue import ModelOutput
+from everclass_serving.inference.fan_out import ModelOutput
 
 
 class Assortment(NamedTuple):

@@ -22,8 +22,6 @@ from everclass_core.process.machine import PHASE_NICENESS, give_way, usable_core
 from everclass_core.settings import Settings
 from everclass_serving.inference.fan_out import Input, ModelOutput, fan_out
 
-__all__ = ["InferenceQueue", "ModelOutput", "Outputs", "Read", "Result", "Shadow"]
-
 log = logging.getLogger(__name__)
 
 _MIN_IMAGES_AT_A_TIME = 8

@@ -21,7 +21,7 @@ from everclass_core.inference.head import LinearHead, VersionHead
 from everclass_core.inference.loading import LoadedModel
 from everclass_core.records.trials import Trial
 from everclass_core.records.versions import Version
-from everclass_serving.inference.queue import ModelOutput
+from everclass_serving.inference.fan_out import ModelOutput
 from everclass_serving.inference.switcher import Switcher
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 
 from everclass_core.blobs.store import Store
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.jobs import claims
 from everclass_core.index.stores.analyses import advisory_lock
 from everclass_core.index.stores.signs import Signs

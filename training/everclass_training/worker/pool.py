@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from everclass_core.blobs.store import Mismatch, Store
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.errors import EverclassError, NotFound, Unavailable
 from everclass_core.index.jobs.claims import needs_worker
 from everclass_core.index.stores.signs import Signs, read_signs

@@ -15,7 +15,7 @@ from redis import ConnectionError, ReadOnlyError, Redis, RedisError, ResponseErr
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from everclass_core.classifier_settings import identity_of
+from everclass_core.classifiers.own_settings import identity_of
 from everclass_core.errors import Invalid, Unavailable
 from everclass_core.settings import Settings
 

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from redis import RedisError
 
-from everclass_core.classifier_settings import home_of, identity_of
+from everclass_core.classifiers.own_settings import home_of, identity_of
 from everclass_core.errors import NotFound
 from everclass_core.index.stores.analyses import Analysis, LastCopy
 from everclass_core.index.stores.deliveries import Deliveries

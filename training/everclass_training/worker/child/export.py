@@ -71,7 +71,9 @@ def refill_top(backbone: Backbone, earlier: bytes) -> bytes | None:
 
 
 @torch.no_grad()
-def export_error(backbone: Backbone, pixels: Pixels | None, activations: Array, top: Graph) -> float:
+def export_error(
+    backbone: Backbone, pixels: Pixels | None, activations: Array, top: Graph
+) -> float:
     """The largest distance between torch's and ONNX Runtime's unit embeddings; at most 2.
 
     `activations` are what the served trunk makes of `pixels`. Without those, only the tops are

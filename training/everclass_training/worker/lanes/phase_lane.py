@@ -10,7 +10,7 @@ from typing import Any
 from everclass_core.blobs.store import Mismatch
 from everclass_core.cache.arrays import untrimmed
 from everclass_core.cache.work_files import cache_root, checkpoint_folder
-from everclass_core.classifiers import siblings_of
+from everclass_core.classifiers.registry import siblings_of
 from everclass_core.errors import DamagedBlob, NotFound
 from everclass_core.index.catalog.catalog import Catalog
 from everclass_core.index.catalog.samples import Exemplars, samples_of

@@ -14,7 +14,7 @@ from everclass_core.index.stores.erasures import Erasures
 from everclass_core.index.transactions.index import Index
 from everclass_core.index.transactions.schema import LeaseLost
 from everclass_core.index.versions.retention import model_blobs
-from everclass_core.maintenance.damage import describe, drop_image, store_is_empty
+from everclass_core.maintenance.damage import describe, drop_image, empty_store_error
 from everclass_core.process.logs import log_context
 from everclass_core.records.jobs import JobWarning, Lane
 from everclass_core.settings import Settings
@@ -89,7 +89,7 @@ class Runner:
         """Mends the blob or leaves the image out, so that it fails no later job; else raises."""
         index, digest = self._index, error.digest
         if not self._mender.store_is_there():
-            raise store_is_empty() from error
+            raise empty_store_error() from error
         if (image := index.images.find(digest)) is None:
             if digest not in model_blobs(index):  # such as a phase's result: try that again
                 raise Unavailable("blob_store_unavailable", error.message) from error

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from everclass_core.blobs.shard_files import pack_shard, store_shard, unpack_shard
+from everclass_core.blobs.shard_files import store_shard, unpack_shard
 from everclass_core.blobs.store import Store
 from everclass_core.cache.arrays import ArrayCache
 from everclass_core.index.transactions.index import Index
@@ -22,8 +22,6 @@ from everclass_core.settings import Settings
 from everclass_training.learning.heads.drift import Embeddings
 from everclass_training.learning.progress import Report, chunks
 from everclass_training.worker.workspace import engine_of, pixel_reader, trunk_cache
-
-__all__ = ["Embedder", "pack_shard"]
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from everclass_core.cache.arrays import trim
 from everclass_core.cache.work_files import cache_root, remove_work_files
-from everclass_core.classifiers import Classifiers
+from everclass_core.classifiers.registry import Classifiers
 from everclass_core.index.transactions.index import Index
 from everclass_core.records.classifiers import Classifier
 from everclass_core.settings import GIB, Settings

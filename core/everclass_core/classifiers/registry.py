@@ -17,7 +17,8 @@ from everclass_core.blobs.files import Refused
 from everclass_core.blobs.index_copy import save_copy
 from everclass_core.blobs.store import Mismatch, Store
 from everclass_core.cache.work_files import remove_work_files
-from everclass_core.classifier_settings import home_of, settings_for
+from everclass_core.classifiers.own_settings import home_of, settings_for
+from everclass_core.classifiers.sent_recipes import check_sent_recipe
 from everclass_core.errors import Conflict, Invalid, NotFound
 from everclass_core.index.identity import identify
 from everclass_core.index.log import record
@@ -36,7 +37,6 @@ from everclass_core.index.upgrades import stored_tables
 from everclass_core.records.classifiers import DEFAULT_ID, Classifier
 from everclass_core.records.jobs import Lane
 from everclass_core.records.record import FORMAT, utc_now
-from everclass_core.sent_recipes import check_sent_recipe
 from everclass_core.settings import Settings
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}"
