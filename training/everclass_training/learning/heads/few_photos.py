@@ -12,6 +12,7 @@ TOO_FEW_TO_TRAIN = 5
 
 # Chosen on the validation photos of groceries, signs and characters.
 _GAIN = 0.45
+_CLASSES_FOR_THE_GAIN = 40  # among fewer, it takes more from each of the others
 _MAX_STRETCH = 2  # of a squared length
 _OPPOSITE = -0.15  # the cosine between the ways from a grade to its two neighbours
 _NOISE = 5
@@ -60,7 +61,8 @@ def fair_rows(means: Floats, photos: Floats, spread: float) -> tuple[Floats, Flo
     graded = _are_grades(means, np.where(photos >= 2, errors, 0))  # one photo cannot tell
     noise = ~graded * np.minimum(_NOISE * spread / squares, 1)
     stretch = np.minimum(usual / squares, _MAX_STRETCH) ** noise
-    gain = 1 + _GAIN * noise * scarcity(photos)
+    most = _GAIN * min(len(means) / _CLASSES_FOR_THE_GAIN, 1) ** 0.5
+    gain = 1 + most * noise * scarcity(photos)
     return means * np.sqrt(stretch * gain)[:, None], squares * stretch - graded * errors
 
 
