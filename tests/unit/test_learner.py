@@ -142,7 +142,7 @@ def test_training_only_the_first_phase_leaves_the_top_alone(tmp_path):
 def test_a_frozen_trunk_under_augmented_pixels_as_on_a_gpu(tmp_path):
     crops = '[augmentation]\ncrop = "resized"\nmin_crop_area = 0.8'
     # The tiny recipe's rate is high already.
-    pupil = Pupil(tmp_path, "default", f"{crops}\n[increment]\nhard_lr_factor = 1")
+    pupil = Pupil(tmp_path, "default", crops)
     pupil.learn([0, 1])
     pupil.learn([2])
     assert not list(tmp_path.rglob("activations"))

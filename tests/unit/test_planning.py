@@ -40,14 +40,6 @@ def test_a_phase_is_as_long_as_the_new_class_is_hard(centre, count, phase, reaso
     assert (epochs > DEFAULT.schedule.later_epochs) == (phase == "long")
 
 
-def test_a_long_phase_raises_the_rate_by_how_much_the_quick_head_gets_wrong():
-    twin = plan_phase(DEFAULT, 1, *step(10, CENTRES[3]))
-    plans = [twin.but(mistaken=0.06), twin.but(mistaken=0.175), twin]
-    assert [each.applied_to(DEFAULT).schedule.later_lr_factor for each in plans] == pytest.approx(
-        [2, 4, 6]
-    )
-
-
 def test_replay_does_not_grow_with_the_classes_and_favours_the_twin():
     few, many = (plan_phase(DEFAULT, 1, *step(old, CENTRES[3])).replay for old in (15, 150))
     by_class = Counter(key.partition("/")[0] for key in many)

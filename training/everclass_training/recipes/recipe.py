@@ -122,7 +122,6 @@ class Increment(Section):
     adaptive: bool = False
     long_epochs_factor: PositiveInt = 1
     long_lr_factor: PositiveFloat = 1
-    hard_lr_factor: PositiveFloat = 1  # on top of that, where the quick head does worst
     long_extra_epochs: NonNegativeInt = 0  # at most, while its validation improves
     embed: PositiveInt | Literal["all"] = "all"
 

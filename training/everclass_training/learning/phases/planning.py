@@ -11,7 +11,6 @@ from everclass_training.recipes.recipe import Recipe
 
 _MIN_IMAGES_TO_SKIP = 10  # fewer, all right, say too little
 _HARD = 0.05  # the share of mistakes from which a phase is long
-_HARDER = 0.1, 0.25  # between these its rate rises, which also moves the old classes more
 
 _REPLAYED_FOR_A_NEW_IMAGE, _MIN_REPLAYED = 4, 64
 _RIVALS_SHARE = 0.6  # of the replay; the rest is drawn from all classes, to hold them in place
@@ -20,16 +19,14 @@ _REPLAYED_OF_A_RIVAL = 10
 
 class Plan(PhasePlan):
     replay: tuple[str, ...] = ()  # keys of exemplars
-    mistaken: float = 0  # the share of the new images, by the quick head
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         if self.phase != "long":
             return recipe
         schedule, spec = recipe.schedule, recipe.increment
-        hard = float(np.interp(self.mistaken, _HARDER, [1, spec.hard_lr_factor]))
         longer = {
             "later_epochs": schedule.later_epochs * spec.long_epochs_factor,
-            "later_lr_factor": schedule.later_lr_factor * spec.long_lr_factor * hard,
+            "later_lr_factor": schedule.later_lr_factor * spec.long_lr_factor,
         }
         return recipe.model_copy(update={"schedule": schedule.model_copy(update=longer)})
 
@@ -47,10 +44,10 @@ def plan_phase(recipe: Recipe, phases: int, images: TrainingSet, embeddings: Flo
     points = unit(embeddings)
     chosen = _choose_length(recipe, images, points)
     if chosen.phase == "none":
-        return chosen
+        return Plan(**dict(chosen))
     random = np.random.default_rng([recipe.seed, phases])
     replayed = _choose_replay(recipe, images, points, random)
-    return chosen.but(replay=tuple(images.keys[index] for index in replayed))
+    return Plan(**dict(chosen), replay=tuple(images.keys[index] for index in replayed))
 
 
 def quick_head(recipe: Recipe, points: Floats, targets: Indices, classes: int) -> LinearHead:
@@ -60,25 +57,25 @@ def quick_head(recipe: Recipe, points: Floats, targets: Indices, classes: int) -
     ).head()
 
 
-def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> Plan:
+def _choose_length(recipe: Recipe, images: TrainingSet, points: Floats) -> PhasePlan:
     may_skip = recipe.head.start == "discriminant"  # any other head is made by training
     if not recipe.schedule.later_epochs and may_skip:
-        return Plan(phase="none", reason="No phase: the recipe trains only the first.")
+        return PhasePlan(phase="none", reason="No phase: the recipe trains only the first.")
     if not recipe.increment.adaptive:
-        return Plan(phase="short", reason="A short phase: the recipe always runs one.")
+        return PhasePlan(phase="short", reason="A short phase: the recipe always runs one.")
     if may_skip and np.bincount(images.targets)[images.changed].max() <= TOO_FEW_TO_TRAIN:
         reason = f"No phase: training needs more than {TOO_FEW_TO_TRAIN} photos of a class."
-        return Plan(phase="none", reason=reason)
+        return PhasePlan(phase="none", reason=reason)
     wrong, tried = _cross_validate(recipe, images, points)
     evidence = f"the quick head gets {wrong} of {tried} new images wrong in cross-validation"
     if wrong > max(1, _HARD * tried):
-        return Plan(phase="long", reason=f"A long phase: {evidence}.", mistaken=wrong / tried)
+        return PhasePlan(phase="long", reason=f"A long phase: {evidence}.")
     if wrong or not may_skip:
-        return Plan(phase="short", reason=f"A short phase: {evidence}.")
+        return PhasePlan(phase="short", reason=f"A short phase: {evidence}.")
     if tried < _MIN_IMAGES_TO_SKIP:
-        return Plan(phase="short", reason="A short phase: too few images show what is needed.")
+        return PhasePlan(phase="short", reason="A short phase: too few images show what is needed.")
     reason = f"No phase: the quick head gets all {tried} new images right in cross-validation."
-    return Plan(phase="none", reason=reason)
+    return PhasePlan(phase="none", reason=reason)
 
 
 def _cross_validate(recipe: Recipe, images: TrainingSet, points: Floats) -> tuple[int, int]:
