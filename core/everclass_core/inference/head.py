@@ -21,6 +21,14 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / lengths, dtype=np.float32)
 
 
+def _products(points: Floats, rows: Floats) -> Floats:
+    if len(points) > 16:
+        return points @ rows.T
+    # Not `@` for a few: BLAS rounds a row differently, depending on the rows beside it.
+    products: Floats = np.einsum("nw,cw->nc", points, rows)
+    return products
+
+
 @dataclass(frozen=True)
 class Whitened:
     """A space in which what varies within a class, such as light, counts for little."""
@@ -32,7 +40,7 @@ class Whitened:
     lift: Floats = field(default_factory=lambda: np.zeros(1, np.float32))
 
     def cosines(self, points: Floats) -> Floats:
-        return unit((points - self.centre) @ self.whitening) @ self.directions.T
+        return _products(unit(_products(points - self.centre, self.whitening)), self.directions)
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class LinearHead:
     support: Support | None = None  # earlier releases stored none
 
     def logits(self, embeddings: Floats) -> Floats:
-        return unit(embeddings) @ self.weight.T + self.bias
+        return _products(unit(embeddings), self.weight) + self.bias
 
     def to_bytes(self) -> bytes:
         arrays = {"weight": self.weight, "bias": self.bias, "means": self.means}
@@ -170,5 +178,5 @@ class VersionHead:
         return nearest
 
     def nearest_cosine(self, embeddings: Floats) -> Floats:
-        nearest: Floats = (unit(embeddings) @ self.layer.means.T).max(axis=1)
+        nearest: Floats = _products(unit(embeddings), self.layer.means).max(axis=1)
         return nearest
