@@ -69,7 +69,9 @@ def fair_rows(means: Floats, photos: Floats, spread: float) -> tuple[Floats, Flo
 def _are_grades(means: Floats, errors: Floats) -> NDArray[np.bool_]:
     """Marks each class that lies between its two nearest ones, and those two."""
     graded, squares = np.zeros(len(means), bool), np.square(means).sum(axis=1)
-    for start in range(0, len(means) * (len(means) > 2), _CLASSES_AT_A_TIME):
+    if len(means) < 3:
+        return graded
+    for start in range(0, len(means), _CLASSES_AT_A_TIME):
         own = np.arange(start, min(start + _CLASSES_AT_A_TIME, len(means)))
         distances = squares - 2 * means[own] @ means.T
         distances[own - start, own] = np.inf
